@@ -10,7 +10,7 @@ from typing import Any
 
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
-REQUIRED = ["core", "cpu", "portable", "ndimage"]
+REQUIRED = ["core", "cpu", "portable", "ndimage", "array-api"]
 EXTRAS = {
     "opencl": ["portable", "opencl"],
     "pocl": ["portable", "opencl[pocl]"],

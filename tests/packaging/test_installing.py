@@ -87,7 +87,9 @@ def test_pip_installs_from_a_git_url(checkout, tmp_path):
 
 def test_the_built_wheels_install(wheels, tmp_path):
     fresh = Environment(tmp_path)
-    fresh.install(wheels["kernelbay"], *(wheels[name] for name in ("core", "cpu", "portable", "ndimage")))
+    fresh.install(
+        wheels["kernelbay"], *(wheels[name] for name in ("core", "cpu", "portable", "ndimage", "array-api"))
+    )
     fresh.expect_the_main_job_and_no_gpu_package()
 
 
