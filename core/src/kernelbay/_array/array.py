@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import numpy.typing as npt
 
-from kernelbay._array import copying, export
+from kernelbay._array import copying, export, namespace
 from kernelbay._array.indexing import Shaped, locate
 from kernelbay._array.operators import Operators
 from kernelbay._base.dtypes import DType, HostArray, canonical
@@ -15,6 +15,7 @@ from kernelbay._contract.layout import Axes, reshaped_strides, spreads
 from kernelbay._contract.ops import CATALOG
 from kernelbay._devices.buffer import Buffer
 from kernelbay._devices.device import Device, Spec, spec_text
+from kernelbay._devices.stream import Stream
 from kernelbay._dispatch.apply import apply
 from kernelbay._execution.operands import ArrayBase, clean, host_array, is_view
 from kernelbay._registry import specs
@@ -75,8 +76,16 @@ class Array(Shaped, Operators):
             raise ValueError(f"an array of shape {self.shape} is not one number")
         return self._to_host().item()
 
-    def to_device(self, spec: Spec) -> Self:
-        """Return a copy on the best match of `spec`, or this array if its device matches."""
+    def to_device(self, spec: Spec, *, stream: Stream | None = None) -> Self:
+        """Return a copy on the best match of `spec`, or this array if its device matches.
+
+        With a `stream` of either device, that device's part of the copy is queued on it.
+        """
+        if stream is not None:
+            if not isinstance(stream, Stream):
+                raise TypeError(f"stream must be a kb.Stream or None, not {type(stream).__name__}")
+            with stream:
+                return self.to_device(spec)
         text = spec_text(spec)
         self._storage.region()
         record = self._storage.session.record
@@ -213,6 +222,15 @@ class Array(Shaped, Operators):
     def __complex__(self) -> complex:
         return complex(self._number())
 
+    def __index__(self) -> int:
+        # NumPy tries this on any index, and takes the Array as an array of indices or a mask if it fails.
+        if self._spec.shape or self._spec.dtype.kind not in "iu":
+            raise TypeError(
+                f"only a 0-d Array of integers is an integer, not one of {self.dtype} with shape {self.shape}"
+            )
+        index: int = self._to_host().item()
+        return index
+
     def _number(self) -> Any:
         if self.size != 1:
             raise TypeError(f"an array of shape {self.shape} is not one number")
@@ -241,6 +259,9 @@ class Array(Shaped, Operators):
                 "reading an Array on the host makes a copy. np.from_dlpack(x) shares CPU memory."
             )
         return np.asarray(self._to_host(), dtype)
+
+    # A property, so that without the plugin other libraries find no attribute, and read host data.
+    __array_namespace__ = property(namespace.method, doc=namespace.array_namespace.__doc__)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return export.dlpack_device(self)

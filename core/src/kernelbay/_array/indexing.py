@@ -143,6 +143,13 @@ class Shaped:
     def T(self) -> Self:
         return self.transpose()
 
+    @property
+    def mT(self) -> Self:
+        """A view with the last two axes swapped, which transposes each matrix of a stack."""
+        if (ndim := self.ndim) < 2:
+            raise ValueError(f"mT needs at least 2 dimensions, but the array has shape {self.shape}")
+        return self._permuted((*range(ndim - 2), ndim - 1, ndim - 2))
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d array has no length")

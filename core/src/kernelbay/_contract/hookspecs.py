@@ -66,6 +66,14 @@ def kernelbay_foreign(op: ForeignOp, args: tuple[Any, ...], kwargs: Mapping[str,
 
 
 @hookspec(firstresult=True)
+def kernelbay_array_namespace(api_version: str | None) -> Any:
+    """Return the array API namespace for `kb.Array`, or `None` if the plugin can't serve that version.
+
+    `api_version` is a text such as "2025.12", or `None` for the latest.
+    """
+
+
+@hookspec(firstresult=True)
 def kernelbay_check_options(options: Mapping[str, Any]) -> None:
     """Raise `ValueError` or `TypeError` for bad options. A plugin without this hook takes none."""
 

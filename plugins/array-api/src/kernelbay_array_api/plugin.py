@@ -11,8 +11,16 @@ from kernelbay_cpu.kit import is_cpu
 
 API_VERSION = 1
 
+_STANDARDS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+"""One namespace serves all of these, as NumPy's does."""
+
 _FAMILIES: tuple[ModuleType, ...] = ()
 _PACKAGE_OF = {op.name: family.__package__ for family in _FAMILIES for op in family.OPS}
+
+
+@hookimpl
+def kernelbay_array_namespace(api_version: str | None) -> ModuleType | None:
+    return import_module(__package__) if api_version in _STANDARDS else None
 
 
 @hookimpl
