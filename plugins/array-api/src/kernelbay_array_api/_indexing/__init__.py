@@ -1,0 +1,1 @@
+"""The functions that pick elements by an array of indices."""
