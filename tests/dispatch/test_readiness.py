@@ -9,7 +9,7 @@ import kernelbay as kb
 from kernelbay._placement import history, trials
 from kernelbay._registry.inventory import inventory
 from kernelbay._runtime import background
-from kernelbay.plugin import hookimpl
+from kernelbay.plugin import allow_stand_ins, hookimpl
 from support.building import Building, finish_background_work
 from support.gates import PATIENCE
 from support.processes import ROOT, run_python
@@ -303,3 +303,22 @@ def test_ctrl_c_ends_a_wait_for_the_background_and_leaves_it_working():
         print(card.counts["launch"] > 0)
     """
     assert run_stuck(code).stdout == "True\n"
+
+
+def test_a_function_that_allows_stand_ins_goes_through_the_host_while_its_named_device_builds(card):
+    card.may_open.set()
+    x = kb.asarray(X, device="card")
+    add = allow_stand_ins(lambda: x + x)
+    assert [launches(card, add), launches(card, allow_stand_ins(add))] == [0, 0]
+    assert add().device == card.device
+    card.may_build.set()
+    finish_background_work()
+    assert launches(card, add) == 1
+    assert card.built == ["add"]
+
+
+def test_a_function_that_allows_stand_ins_waits_if_the_cpu_would_take_longer_than_that(card):
+    card.may_open.set(), card.may_build.set()
+    heavy = kb.custom_op(flops=1e15)(lambda x: x)
+    heavy.register("card")(lambda x: x + x)
+    np.testing.assert_array_equal(allow_stand_ins(heavy)(kb.asarray(X, device="card")), 2 * X)

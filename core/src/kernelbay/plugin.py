@@ -1,6 +1,6 @@
 """All that a plugin needs besides the errors in `kernelbay`. docs/extending/ has the reference."""
 
-from kernelbay._base.compiles import waiting_for_compiler
+from kernelbay._base.compiles import allow_stand_ins, waiting_for_compiler
 from kernelbay._base.dtypes import DTYPES
 from kernelbay._base.files import write_atomically
 from kernelbay._base.folders import cache_dir
@@ -46,6 +46,7 @@ __all__ = [
     "StandIn",
     "Stencil",
     "Step",
+    "allow_stand_ins",
     "apply",
     "broadcast_layout",
     "cache_dir",

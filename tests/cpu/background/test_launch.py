@@ -7,6 +7,7 @@ import pytest
 
 import kernelbay as kb
 from kernelbay._runtime import sessions
+from kernelbay.plugin import allow_stand_ins
 from kernelbay.testing import check
 from kernelbay_cpu.background import launch
 from kernelbay_cpu.compiler import jit
@@ -191,3 +192,17 @@ def test_the_conformance_suite_and_calibration_never_use_a_stand_in(bench, queue
     assert "fault" not in str(kb.calibrate("cpu", ops=["negative"], progress=False))
     with pytest.raises(kb.CompileError, match="not callable"):
         kb.negative(np.ones(3), device="cpu")
+
+
+def test_a_function_may_allow_stand_ins_on_a_named_device_and_other_calls_still_wait(bench, queued):
+    x = kb.zeros(8, dtype=float, device="cpu")
+    allowing = allow_stand_ins(bench.added)
+    assert [allowing(x), allowing(x)] == [HOST, HOST]
+    with pytest.raises(ZeroDivisionError):
+        allow_stand_ins(lambda: 1 / 0)()
+    assert bench.added(x) == KERNEL
+
+
+def test_a_function_that_allows_stand_ins_waits_if_the_program_asks_to(bench, queued, configure):
+    configure(compile="wait")
+    assert allow_stand_ins(bench.added)(kb.zeros(8, dtype=float, device="cpu")) == KERNEL

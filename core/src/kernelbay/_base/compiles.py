@@ -1,10 +1,15 @@
 """What the process knows of its waits for compilers, and of the stand-ins that saved it one."""
 
+import functools
 import sys
 import threading
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _QUIET_SECONDS = 2.0
 _LEAST_WAIT = 0.1
@@ -14,6 +19,8 @@ disturbed = 0
 """Grows with each stand-in that answers and each wait, so that placement learns nothing from them."""
 stand_ins: dict[Hashable, int] = {}
 """How many times a stand-in has answered each call whose kernel has not run since."""
+stand_ins_allowed: ContextVar[bool] = ContextVar("kernelbay_stand_ins_allowed", default=False)
+"""True inside a function that has `allow_stand_ins`. It is a part of every plan's key."""
 
 
 class _Thread(threading.local):
@@ -25,6 +32,33 @@ class _Thread(threading.local):
 this_thread = _Thread()
 _waited = 0.0
 _told = False
+
+
+def allow_stand_ins(function: _Function) -> _Function:
+    """Decorate a function whose ops need not wait for their kernels, even on a device that the program named.
+
+    Its results may then change in the last bits when a kernel takes over. With `compile="wait"`, they wait.
+
+    >>> from kernelbay.plugin import allow_stand_ins
+    >>> @allow_stand_ins
+    ... def norm(x):
+    ...     return kb.sqrt(kb.sum(x * x))
+    >>> float(norm(kb.asarray([3.0, 4.0], device="cpu")))
+    5.0
+    """
+    is_allowed, allow = stand_ins_allowed.get, stand_ins_allowed.set
+
+    @functools.wraps(function)
+    def allowing(*args: Any, **kwargs: Any) -> Any:
+        if is_allowed():
+            return function(*args, **kwargs)
+        try:
+            allow(True)  # inside the `try`, so that Ctrl-C can't leave it on
+            return function(*args, **kwargs)
+        finally:
+            allow(False)
+
+    return cast(_Function, allowing)
 
 
 @contextmanager

@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, cast
 
+from kernelbay._base.compiles import stand_ins_allowed
+
 Fallback: TypeAlias = Literal["error", "warn", "allow"]
 CompileMode: TypeAlias = Literal["auto", "background", "wait"]
 
@@ -62,7 +64,7 @@ def compile_mode() -> CompileMode:
 def allows_stand_in(*, named: bool) -> bool:
     """Say whether a route that rounds differently may answer while a call's kernel is compiled."""
     mode = compile_mode()
-    return mode == "background" or (mode == "auto" and not named)
+    return mode == "background" or (mode == "auto" and (not named or stand_ins_allowed.get()))
 
 
 def learns() -> bool:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from numpy import ndarray
 
 from kernelbay._base.bounded import remember
+from kernelbay._base.compiles import stand_ins_allowed
 from kernelbay._base.context import scope
 from kernelbay._base.lifecycle import when_stale
 from kernelbay._contract.ops import Op
@@ -25,7 +26,7 @@ _PLANS_KEPT = 2048
 
 _handlers: list[tuple[Callable[[Any], bool], Handler]] = []
 _plans: dict[tuple[Any, ...], Plan] = {}
-_current_scope = scope.get
+_current_scope, _stand_ins_allowed = scope.get, stand_ins_allowed.get
 
 
 def register_handler(accepts: Callable[[Any], bool], handler: Handler) -> None:
@@ -65,7 +66,7 @@ def apply(
     >>> apply(shift, [np.arange(3)], {"by": 10})
     array([10, 11, 12])
     """
-    key: tuple[Any, ...] = (op, device, _current_scope())
+    key: tuple[Any, ...] = (op, device, _current_scope(), _stand_ins_allowed())
     if options:
         key += (*options, *options.values())
     target = out
@@ -123,7 +124,7 @@ def apply_to_pair(op: Op, a: ArrayBase, b: ArrayBase) -> Any:
     """Run an operator on two Arrays. This writes out `apply`'s key, which saved about 0.2 µs of 4.5."""
     left, right, first, second = a._storage, b._storage, a._spec, b._spec
     key = (
-        op, None, _current_scope(),
+        op, None, _current_scope(), _stand_ins_allowed(),
         left.allocation.session, first.dtype, first.shape, left.layout,
         right.allocation.session, second.dtype, second.shape, right.layout,
     )  # fmt: skip

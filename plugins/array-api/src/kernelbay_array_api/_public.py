@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from kernelbay.plugin import allow_stand_ins
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def public(function: _Function) -> _Function:
-    """Make pickles and help() name the public module, so that private ones can move."""
+    """Let stand-ins answer a function's ops on any device, so that a first call waits for no compiler."""
+    # Pickles and help() name the public module, so that private ones can move.
     package, _, module = function.__module__.partition(".")
     function.__module__ = f"{package}.{module}" if module in ("fft", "linalg") else package
-    return function
+    return allow_stand_ins(function)
