@@ -24,6 +24,14 @@ from kernelbay._devices.buffer import Buffer
 from kernelbay._devices.control import configure, register, shutdown, unregister, use
 from kernelbay._devices.device import Device, backends, best_device, device, devices
 from kernelbay._devices.stream import Event, Stream
+from kernelbay._ops.bitwise import (
+    bitwise_and,
+    bitwise_invert,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+)
 from kernelbay._ops.elementwise import (
     abs,
     add,
@@ -53,6 +61,7 @@ from kernelbay._ops.elementwise import (
     where,
 )
 from kernelbay._ops.filters import convolve, correlate
+from kernelbay._ops.floats import copysign, isfinite, isinf, isnan, nextafter, sign, signbit
 from kernelbay._ops.fourier import fft, fftn, ifft, ifftn, irfft, irfftn, rfft, rfftn
 from kernelbay._ops.indexed import gather, scatter
 from kernelbay._ops.layers import batch_norm, dropout
@@ -61,6 +70,7 @@ from kernelbay._ops.products import matmul, sparse_matmul
 from kernelbay._ops.quantization import dequantize, quantize
 from kernelbay._ops.recurrent import gru, lstm, rnn
 from kernelbay._ops.reductions import argmax, max, mean, min, softmax, sum
+from kernelbay._ops.rounding import ceil, floor, floor_divide, remainder, round, trunc
 from kernelbay._ops.windows import conv2d, max_pool2d
 
 if _typing.TYPE_CHECKING:
@@ -121,12 +131,20 @@ __all__ = [
     "backends",
     "batch_norm",
     "best_device",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
     "calibrate",
+    "ceil",
     "concatenate",
     "configure",
     "conj",
     "conv2d",
     "convolve",
+    "copysign",
     "correlate",
     "cos",
     "custom_op",
@@ -141,6 +159,8 @@ __all__ = [
     "explain",
     "fft",
     "fftn",
+    "floor",
+    "floor_divide",
     "from_dlpack",
     "fuse",
     "gather",
@@ -152,6 +172,9 @@ __all__ = [
     "imag",
     "irfft",
     "irfftn",
+    "isfinite",
+    "isinf",
+    "isnan",
     "less",
     "less_equal",
     "log",
@@ -165,6 +188,7 @@ __all__ = [
     "minimum",
     "multiply",
     "negative",
+    "nextafter",
     "not_equal",
     "op",
     "profile",
@@ -172,14 +196,18 @@ __all__ = [
     "real",
     "register",
     "relu",
+    "remainder",
     "rfft",
     "rfftn",
     "rnn",
     "roll",
+    "round",
     "scatter",
     "scipy_fft",
     "shutdown",
     "sigmoid",
+    "sign",
+    "signbit",
     "sin",
     "softmax",
     "sparse_matmul",
@@ -188,6 +216,7 @@ __all__ = [
     "subtract",
     "sum",
     "tanh",
+    "trunc",
     "unregister",
     "use",
     "where",

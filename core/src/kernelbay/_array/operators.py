@@ -8,7 +8,7 @@ import numpy as np
 
 from kernelbay._base.dtypes import canonical
 from kernelbay._base.errors import NotSupportedError
-from kernelbay._contract.ops import CATALOG
+from kernelbay._contract.ops import CATALOG, FIRST_OPS
 from kernelbay._devices.device import Device
 from kernelbay._dispatch.apply import WEAK, apply, apply_to_pair
 from kernelbay._execution.operands import ArrayBase, clean, host_array, is_lazy
@@ -25,7 +25,7 @@ LOGIC = {"and": "minimum", "or": "maximum", "xor": "not_equal", "not": "equal", 
 def op_for(ufunc: np.ufunc) -> Callable[..., Any] | None:
     """Return the function of the op that has a ufunc's name, unless the ufunc is another library's."""
     op = CATALOG.get(_OP_NAMES.get(ufunc.__name__, ufunc.__name__))
-    return op.function if op is not None and getattr(np, ufunc.__name__, None) is ufunc else None
+    return op.function if op and op.name in FIRST_OPS and getattr(np, ufunc.__name__, None) is ufunc else None
 
 
 def _on_host(
@@ -101,7 +101,7 @@ def _binary(ufunc: np.ufunc, *, reflected: bool = False, in_place: bool = False)
             return rebinding(self, other)
         if type(other) is type(self) or type(other) in WEAK:
             # An elementwise op's function only calls `apply`, so a small call can skip it.
-            declared = CATALOG.get(name)
+            declared = CATALOG.get(name) if name in FIRST_OPS else None
             if declared is not None and declared._elementwise:
                 if plain and type(other) is type(self):
                     return apply_to_pair(declared, self, other)

@@ -3,9 +3,11 @@
 import kernelbay._graph.composition  # noqa: F401 (it lets routes see inside compositions)
 from kernelbay._contract.ops import CATALOG, Op
 from kernelbay._ops import (
+    bitwise,
     copies,
     elementwise,
     filters,
+    floats,
     fourier,
     fused,
     indexed,
@@ -15,12 +17,14 @@ from kernelbay._ops import (
     quantization,
     recurrent,
     reductions,
+    rounding,
     windows,
 )
 from kernelbay._registry.inventory import inventory
 
 _FAMILIES = (
     *(copies, elementwise, filters, fourier, fused, indexed, layers, movement, products, quantization),
+    *(bitwise, floats, rounding),
     *(recurrent, reductions, windows),
 )
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbay.plugin import ArraySpec, Call, Launch, Step, strided_layout
-from kernelbay_cpu.ops import formulas
+from kernelbay_cpu.ops import exact, formulas
 from kernelbay_cpu.runtime import CpuRuntime
 from kernelbay_cpu.threads.pool import Pool
 from kernelbay_cpu.threads.spans import CACHED_PIECE, LEAST_PIECE_BYTES
@@ -40,6 +40,7 @@ _UFUNCS = (
     *("tanh", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
 )
 LOOPS: dict[str, Loop] = {
+    **exact.LOOPS,
     **{name: getattr(np, name) for name in _UFUNCS},
     "maximum": lambda a, b, out: np.maximum(a, b, out=out),  # NumPy deprecates a positional `out` here
     "minimum": lambda a, b, out: np.minimum(a, b, out=out),

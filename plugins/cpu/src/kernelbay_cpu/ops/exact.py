@@ -1,0 +1,26 @@
+"""NumPy's loops for the elementwise ops with exact results: rounding, remainders, signs, classes and bits."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kernelbay_cpu.tiles import Array
+
+
+def _unless_whole(ufunc: np.ufunc) -> Callable[[Array, Array], object]:
+    """NumPy's `rint` makes floats of integers, and so do the others before NumPy 2.1."""
+    return lambda x, out: np.copyto(out, x) if x.dtype.kind in "biu" else ufunc(x, out)
+
+
+_UFUNCS = (
+    *("floor_divide", "remainder", "sign", "signbit", "copysign", "nextafter", "isnan", "isinf", "isfinite"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert"),
+    *("bitwise_left_shift", "bitwise_right_shift"),
+)
+LOOPS: dict[str, Callable[..., object]] = {
+    **{name: getattr(np, name) for name in _UFUNCS},
+    "floor": _unless_whole(np.floor),
+    "ceil": _unless_whole(np.ceil),
+    "trunc": _unless_whole(np.trunc),
+    "round": _unless_whole(np.rint),
+}
