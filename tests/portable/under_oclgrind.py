@@ -175,6 +175,12 @@ def ndimage(device, rng):
     sampled.check(device)
 
 
+def array_api(device, rng):
+    from array_api import sampled
+
+    sampled.check(device)
+
+
 _PLANTED = """
 KB_KERNEL void planted(KB_GLOBAL float* out) {
     KB_SHARED float tile[32];
