@@ -12,6 +12,7 @@ from kernelbay._ops import (
     fused,
     indexed,
     layers,
+    maths,
     movement,
     products,
     quantization,
@@ -25,7 +26,7 @@ from kernelbay._registry.inventory import inventory
 _FAMILIES = (
     *(copies, elementwise, filters, fourier, fused, indexed, layers, movement, products, quantization),
     *(bitwise, floats, rounding),
-    *(recurrent, reductions, windows),
+    *(maths, recurrent, reductions, windows),
 )
 
 CATALOG.update({x.name: x for family in _FAMILIES for x in vars(family).values() if isinstance(x, Op)})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbay.plugin import ArraySpec, Call, Launch, Step, strided_layout
-from kernelbay_cpu.ops import exact, formulas
+from kernelbay_cpu.ops import exact, formulas, maths
 from kernelbay_cpu.runtime import CpuRuntime
 from kernelbay_cpu.threads.pool import Pool
 from kernelbay_cpu.threads.spans import CACHED_PIECE, LEAST_PIECE_BYTES
@@ -50,6 +50,7 @@ LOOPS: dict[str, Loop] = {
     "imag": lambda x, out: np.copyto(out, x.imag),
     "relu": lambda x, out: np.maximum(x, 0, out=out),
     "sigmoid": _sigmoid,
+    **maths.LOOPS,
     "where": lambda condition, a, b, out: np.copyto(out, np.where(condition, a, b)),
 }
 
@@ -70,7 +71,9 @@ def _negative_into_view(x: Array, out: Array) -> None:
     np.copyto(out, np.negative(x))
 
 
-def loop_of(op: str, *, strided: bool) -> Loop:
+def loop_of(op: str, result: np.dtype[Any], *, strided: bool) -> Loop:
+    if own := maths.FOR_KIND.get((op, result.kind)):
+        return own
     return _negative_into_view if strided and op == "negative" else LOOPS[op]
 
 
@@ -101,7 +104,8 @@ def _compiled(runtime: CpuRuntime, call: Call) -> Launch | None:
 
 
 def _with_numpy(pool: Pool, call: Call, itemsizes: int) -> Launch:
-    loop, result = loop_of(call.op, strided=call.strides is not None), call.outputs[0]
+    result = call.outputs[0]
+    loop = loop_of(call.op, result.dtype, strided=call.strides is not None)
     effort = _EFFORT.get(call.op, 1)
     if call.inputs[0].dtype.char in "eFD":
         effort = max(effort, 5)

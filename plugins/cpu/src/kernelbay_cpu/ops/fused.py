@@ -47,7 +47,7 @@ def _with_numpy(
         known.append(np.broadcast_shapes(*(known[operand] for operand in step.operands)))
         if step.op != "constant":
             spent = [operand for operand in step.operands if last_use[operand] == place]
-            loop: Loop = _convert if step.op == "astype" else loop_of(step.op, strided=strided)
+            loop: Loop = _convert if step.op == "astype" else loop_of(step.op, step.dtype, strided=strided)
             program.append((place, loop, step.operands, known[place], step.dtype, spent))
     last = len(known) - 1
 
