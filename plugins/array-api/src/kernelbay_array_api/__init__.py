@@ -5,6 +5,8 @@ The examples in the docstrings assume `import kernelbay_array_api as xp`.
 
 from math import e, inf, nan, pi
 
+from kernelbay_array_api._compaction.functions import compress as __kernelbay_compress__  # noqa: F401
+from kernelbay_array_api._compaction.functions import nonzero, repeat
 from kernelbay_array_api._creation.functions import (
     arange,
     asarray,
@@ -140,6 +142,8 @@ from kernelbay_array_api._manipulation import (
     tile,
     unstack,
 )
+from kernelbay_array_api._sorting.functions import argsort, searchsorted, sort
+from kernelbay_array_api._sorting.sets import isin, unique_all, unique_counts, unique_inverse, unique_values
 
 __array_api_version__ = "2025.12"
 newaxis = None
@@ -152,6 +156,7 @@ __all__ = [
     "acosh",
     "add",
     "arange",
+    "argsort",
     "asarray",
     "asin",
     "asinh",
@@ -209,6 +214,7 @@ __all__ = [
     "int64",
     "isdtype",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "less",
@@ -232,6 +238,7 @@ __all__ = [
     "negative",
     "newaxis",
     "nextafter",
+    "nonzero",
     "not_equal",
     "ones",
     "ones_like",
@@ -242,14 +249,17 @@ __all__ = [
     "real",
     "reciprocal",
     "remainder",
+    "repeat",
     "reshape",
     "result_type",
     "roll",
     "round",
+    "searchsorted",
     "sign",
     "signbit",
     "sin",
     "sinh",
+    "sort",
     "sqrt",
     "square",
     "squeeze",
@@ -267,6 +277,10 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
     "unstack",
     "where",
     "zeros",

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from kernelbay.plugin import Capabilities, DeviceInfo, Kernel, Op, hookimpl
+from kernelbay_array_api._compaction import ops as compaction
+from kernelbay_array_api._sorting import ops as sorting
 from kernelbay_cpu.kit import is_cpu
 
 API_VERSION = 1
@@ -14,7 +16,10 @@ API_VERSION = 1
 _STANDARDS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 """One namespace serves all of these, as NumPy's does."""
 
-_FAMILIES: tuple[ModuleType, ...] = ()
+_FAMILIES: tuple[ModuleType, ...] = (
+    compaction,
+    sorting,
+)
 _PACKAGE_OF = {op.name: family.__package__ for family in _FAMILIES for op in family.OPS}
 
 

@@ -1,0 +1,1 @@
+"""Results whose length depends on the data: `nonzero`, masks and `repeat`."""
