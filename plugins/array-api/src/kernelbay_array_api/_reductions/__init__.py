@@ -1,0 +1,1 @@
+"""Reductions, running sums and products, and differences."""
