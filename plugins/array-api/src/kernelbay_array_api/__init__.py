@@ -5,6 +5,7 @@ The examples in the docstrings assume `import kernelbay_array_api as xp`.
 
 from math import e, inf, nan, pi
 
+from kernelbay_array_api import fft, linalg
 from kernelbay_array_api._compaction.functions import compress as __kernelbay_compress__  # noqa: F401
 from kernelbay_array_api._compaction.functions import nonzero, repeat
 from kernelbay_array_api._creation.functions import (
@@ -126,6 +127,7 @@ from kernelbay_array_api._elementwise.transcendental import (
 )
 from kernelbay_array_api._indexing.functions import take, take_along_axis
 from kernelbay_array_api._inspection import __array_namespace_info__
+from kernelbay_array_api._linalg.functions import matmul, matrix_transpose, tensordot, vecdot
 from kernelbay_array_api._manipulation import (
     broadcast_arrays,
     broadcast_shapes,
@@ -218,6 +220,7 @@ __all__ = [
     "expand_dims",
     "expm1",
     "eye",
+    "fft",
     "finfo",
     "flip",
     "float32",
@@ -244,6 +247,7 @@ __all__ = [
     "isnan",
     "less",
     "less_equal",
+    "linalg",
     "linspace",
     "log",
     "log1p",
@@ -254,6 +258,8 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "matmul",
+    "matrix_transpose",
     "max",
     "maximum",
     "mean",
@@ -300,6 +306,7 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "tril",
     "triu",
@@ -314,6 +321,7 @@ __all__ = [
     "unique_values",
     "unstack",
     "var",
+    "vecdot",
     "where",
     "zeros",
     "zeros_like",

@@ -8,6 +8,7 @@ import numpy as np
 
 from kernelbay.plugin import Capabilities, DeviceInfo, Kernel, Op, hookimpl
 from kernelbay_array_api._compaction import ops as compaction
+from kernelbay_array_api._linalg import ops as linalg
 from kernelbay_array_api._reductions import ops as reductions
 from kernelbay_array_api._sorting import ops as sorting
 from kernelbay_cpu.kit import is_cpu
@@ -19,6 +20,7 @@ _STANDARDS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 _FAMILIES: tuple[ModuleType, ...] = (
     compaction,
+    linalg,
     reductions,
     sorting,
 )
