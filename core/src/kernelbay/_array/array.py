@@ -8,8 +8,10 @@ import numpy.typing as npt
 from kernelbay._array import copying, export, namespace
 from kernelbay._array.indexing import Shaped, locate
 from kernelbay._array.operators import Operators
+from kernelbay._base.bounded import remember
 from kernelbay._base.dtypes import DType, HostArray, canonical
 from kernelbay._base.errors import KernelbayError, NotSupportedError
+from kernelbay._base.lifecycle import when_stale
 from kernelbay._contract.kernels import ArraySpec
 from kernelbay._contract.layout import Axes, reshaped_strides, spreads
 from kernelbay._contract.ops import CATALOG
@@ -28,6 +30,8 @@ from kernelbay._runtime.storage import Storage
 _RESHAPED = "reshaping this view had to copy it. Assign with x[key] = ..., or take .copy() first."
 _NO_BYTES = "the buffer of a view that is not contiguous is a copy. Assign with x[key] = ... instead."
 _SHOWN_ELEMENTS = 1000
+_HOMES_KEPT = 256
+_homes: dict[tuple[str, DType], Session] = {}
 _new, _new_tuple, _register = object.__new__, tuple.__new__, views.register
 
 
@@ -292,6 +296,19 @@ def _assign(storages: list[Storage], spec: ArraySpec, target: Storage) -> None:
 
 def home_for(spec: str, dtype: DType) -> Session:
     """Open the first device of `spec` that can hold `dtype`."""
+    homes = _homes
+    if (session := homes.get((spec, dtype))) is None or session.driver.closed is not None:
+        session = remember(homes, (spec, dtype), _open_home(spec, dtype), _HOMES_KEPT)
+    return session
+
+
+@when_stale
+def _forget_homes() -> None:
+    global _homes
+    _homes = {}
+
+
+def _open_home(spec: str, dtype: DType) -> Session:
     matching = inventory.find(spec)
     able = [device for device in matching if dtype in device.capabilities.dtypes]
     if not able:

@@ -11,10 +11,11 @@ from kernelbay._contract.layout import c_strides
 from kernelbay._contract.ops import CATALOG
 from kernelbay._dispatch.apply import apply
 from kernelbay._execution.operands import ArrayBase
+from kernelbay._execution.small import SMALL_BYTES, copy_of, elements
 from kernelbay._execution.strided import negotiate
 from kernelbay._registry.routes import find_route
 from kernelbay._runtime import storage
-from kernelbay._runtime.layouts import layout_of
+from kernelbay._runtime.layouts import Layout, layout_of
 from kernelbay._runtime.session import Session
 from kernelbay._runtime.storage import Storage
 
@@ -27,6 +28,9 @@ def gather(view: Storage) -> Storage:
     layout = view.layout
     if layout is None or layout.contiguous:
         return storage.duplicate(view)
+    if layout.spec.nbytes <= SMALL_BYTES and (values := elements(view, layout.spec)) is not None:
+        small: Storage = copy_of(values, view.allocation.session, ArrayBase._public)._storage
+        return small
     shape = layout.spec.shape
     flat, start = _flat(view)
     options = {"size": layout.spec.size, "shape": shape, "source": (start, layout.strides)}
@@ -39,6 +43,8 @@ def gather(view: Storage) -> Storage:
 def scatter(target: Storage, source: "Storage | HostArray") -> None:
     """Fill a view from values of its dtype, which are broadcast. A storage must have its layout."""
     assert target.layout is not None
+    if target.layout.spec.nbytes <= SMALL_BYTES and _assign_in_numpy(target, target.layout, source):
+        return
     if target.layout.contiguous and source.nbytes == target.nbytes and _copy_bytes(target, source):
         return
     flat, start = _flat(target)
@@ -56,6 +62,28 @@ def scatter(target: Storage, source: "Storage | HostArray") -> None:
     strides = ((0,) * len(shape) + layout.strides)[len(layout.strides) :]
     options = {"size": flat._spec.size, "shape": shape, "source": (first, strides)}
     apply(CATALOG["strided_copy"], (values,), options | {"target": (start, target.layout.strides)}, flat)
+
+
+def _assign_in_numpy(target: Storage, layout: Layout, source: "Storage | HostArray") -> bool:
+    """Fill a view without a plan, if its memory and the source's are at hand."""
+    allocation, values = target.allocation, source
+    if (destination := elements(target, layout.spec, written=True)) is None:
+        return False
+    block = allocation.block
+    may_overlap = block.shared
+    if isinstance(values, Storage):
+        assert values.layout is not None
+        if values.allocation.session is not allocation.session:
+            return False
+        may_overlap |= values.allocation is allocation
+        if (at_hand := elements(values, values.layout.spec)) is None:
+            return False
+        values = at_hand
+    try:
+        destination[...] = values.copy() if may_overlap else values
+    finally:
+        block.known = None
+    return True
 
 
 def _copy_bytes(target: Storage, source: "Storage | HostArray") -> bool:

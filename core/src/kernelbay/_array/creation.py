@@ -18,6 +18,7 @@ from kernelbay._contract.kernels import ArraySpec
 from kernelbay._contract.runtime import Region
 from kernelbay._devices.device import Spec, spec_text
 from kernelbay._execution.operands import clean, host_array, is_clean
+from kernelbay._execution.small import is_at_hand
 from kernelbay._registry.inventory import inventory
 from kernelbay._runtime import storage
 from kernelbay._runtime.session import Session
@@ -112,7 +113,10 @@ def zeros(
     array([0, 0, 0], dtype=int32)
     """
     array = empty(shape, dtype=dtype, device=device)
-    storage.zero(array._storage)
+    if array._operand is not None and is_at_hand(array._storage.session):
+        array._operand.fill(0)
+    else:
+        storage.zero(array._storage)
     return array
 
 

@@ -56,10 +56,10 @@ class Call:
             for spec, steps in zip(specs, self.strides, strict=True)
         )
 
-    @property
+    @cached_property
     def dtypes(self) -> tuple[DType, ...]:
         """Those of the inputs, then of the results."""
-        return tuple(spec.dtype for spec in (*self.inputs, *self.outputs))
+        return tuple([spec.dtype for spec in (*self.inputs, *self.outputs)])
 
 
 @dataclass(frozen=True)

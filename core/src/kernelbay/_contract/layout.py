@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from kernelbay._contract.kernels import Call
 
 Axes = tuple[int, ...]
@@ -41,6 +43,12 @@ def spreads(shape: Axes, target: Axes) -> bool:
     """Say whether an array of `shape` broadcasts to `target`."""
     pairs = zip(shape[::-1], target[::-1], strict=False)
     return len(shape) <= len(target) and all(n in (1, m) for n, m in pairs)
+
+
+def broadcast_shapes(shapes: Sequence[Axes]) -> Axes:
+    """As NumPy's function, but quick where the shapes are equal or those of numbers."""
+    distinct = set(shapes) - {()}
+    return np.broadcast_shapes(*distinct) if len(distinct) > 1 else next(iter(distinct), ())
 
 
 def broadcast_strides(shape: Axes, target: Axes, strides: Axes | None = None) -> Axes:

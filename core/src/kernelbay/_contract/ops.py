@@ -119,9 +119,8 @@ class Op:
         if not isinstance(call, Call):
             raise TypeError(f"the signature of {self.name} must return a Call, not {type(call).__name__}")
         if self.structure is not None:
-            call = replace(
-                call, structure=self.structure(call) if callable(self.structure) else self.structure
-            )
+            declared = self.structure(call) if callable(self.structure) else self.structure
+            call = Call(call.op, call.inputs, call.outputs, call.options, declared, call.strides)
         structure = call.structure
         if isinstance(structure, Stencil):
             shapes = {spec.shape for spec in (*call.inputs[: structure.images], *call.outputs)}
@@ -134,7 +133,8 @@ class Op:
             if len(operands) != 1 or not isinstance(operands[0], ArraySpec):
                 raise ValueError(f"{self.name} is declared to work along axes, so it must take one array")
             axes = normalize_axis_tuple(structure.axes, len(operands[0].shape), allow_duplicate=True)
-            call = replace(call, structure=replace(structure, axes=tuple(sorted(set(axes)))))
+            if (axes := tuple(sorted(set(axes)))) != structure.axes:
+                call = replace(call, structure=replace(structure, axes=axes))
         elif isinstance(structure, Elementwise):
             given = [x.shape if isinstance(x, ArraySpec) else () for x in operands]
             if given != [spec.shape for spec in call.inputs]:

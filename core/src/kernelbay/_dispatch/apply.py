@@ -105,7 +105,7 @@ def apply(
         raise TypeError(f"the options of {op.name} must be hashable, but are {dict(options)}") from error
     if plan is None:
         plan = make_plan(op, operands, options, target, device, apply, partial(_forget_plan, key))
-        if sum(type(part) is Layout for part in key) != sum(map(is_view, (*operands, out))):
+        if list(map(type, key)).count(Layout) != sum(map(is_view, (*operands, out))):
             return apply(op, operands, options, out, device)  # another thread has just detached a view
         remember(plans, key, plan, _PLANS_KEPT)
     if out is None:

@@ -51,17 +51,16 @@ def make_plan(
         _check_out(op, call, out)
     arrays = [x for x in (*operands, out) if isinstance(x, ArrayBase)]
     result_type = type(arrays[0]) if arrays and not isinstance(out, np.ndarray) else None
-    request = Request(op, call, operands, dict(options), out, apply, result_type, forget=forget)
     wish = device.spec if isinstance(device, DryRun) else device
     spec = None if wish is None else spec_text(wish)
     session = _common_session(op, arrays, spec) if arrays else None
+    named = isinstance(device, DryRun) or _is_named(spec, session)
+    request = Request(op, call, operands, dict(options), out, apply, result_type, named, forget)
     if isinstance(device, DryRun):
         return Signature.of(request, session, spec).stop
     for result in call.outputs if out is None and result_type is None else ():
         if result.nbytes > LARGE:  # refuses what can never fit before anything is compiled for it
             allocate_on_host(op, result)
-    if not _is_named(spec, session):
-        request = replace(request, named=False)
     try:
         return _routed_plan(request, session, spec)
     except Withdrawn:
@@ -134,6 +133,8 @@ def _resident_plan(request: Request, session: Session) -> Plan:
             make = partial(views_plan, request, session, found)
         else:
             make = partial(route_plan, request, session, found)
+        if is_host(session.record):
+            return make()
         return _plan_or_stand_in(request, session, found, ambient_spec(), make)
     storable = request.array_type is None or all(
         spec.dtype in session.record.capabilities.dtypes for spec in call.outputs

@@ -4,25 +4,25 @@ Every microsecond of a small call on CPU Arrays is spent here, so this does by h
 pool and the queue would each do in a call of their own. It leaves all that is unusual to the staged plan.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
+
+from numpy import array, ndarray
 
 from kernelbay._base.context import stream_scope
 from kernelbay._base.errors import LaunchError
 from kernelbay._contract.kernels import ArraySpec
-from kernelbay._contract.runtime import Region
 from kernelbay._execution.direct import fit
 from kernelbay._execution.operands import ArrayBase, Plan
+from kernelbay._execution.small import array_maker
 from kernelbay._execution.staged import StagedPlan
-from kernelbay._runtime import storage, timeline
-from kernelbay._runtime.memory.pool import size_class
-from kernelbay._runtime.memory.spares import LARGEST_SPARE, Spare
-from kernelbay._runtime.session import Session
-from kernelbay._runtime.storage import Allocation, Storage
+from kernelbay._runtime import timeline
+from kernelbay._runtime.layouts import layout_of
+from kernelbay._runtime.memory.spares import LARGEST_SPARE
+from kernelbay._runtime.storage import Storage
+from kernelbay._runtime.views import pinned
 
-_new, _entered_stream = object.__new__, stream_scope.get
-_new_tuple: Callable[..., Any] = tuple.__new__
+_entered_stream = stream_scope.get
 
 
 def suits(staged: StagedPlan, operands: Sequence[Any]) -> bool:
@@ -41,12 +41,11 @@ def suits(staged: StagedPlan, operands: Sequence[Any]) -> bool:
 
 def inline_plan(staged: StagedPlan, operands: Sequence[Any], out: Any) -> Plan:
     session, launch, name = staged.session, staged.launch, staged.op.name
-    assert staged.array_type is not None
-    new_result = _result_maker(session, staged.array_type, _interned(staged.call.outputs[0]))
+    new_result = _result_maker(staged)
     unfit = [
-        (position, spec)
+        (position, _fitter(x, spec))
         for position, (x, spec) in enumerate(zip(operands, staged.call.inputs, strict=True), 1)
-        if not isinstance(x, ArrayBase) or x._spec != spec
+        if not isinstance(x, ArrayBase) or x._spec.shape != spec.shape
     ]
     may_write_input = staged.op._elementwise
 
@@ -65,8 +64,8 @@ def inline_plan(staged: StagedPlan, operands: Sequence[Any], out: Any) -> Plan:
                 x._operand = session.runtime.operand(x._storage.region(), x._spec)
             arguments.append(x._operand)
         if unfit:
-            for position, spec in unfit:
-                arguments[position] = fit(arguments[position], spec)
+            for position, make_fit in unfit:
+                arguments[position] = make_fit(arguments[position])
         if out is None:
             out = new_result()
         arguments.append(out._operand)
@@ -97,48 +96,80 @@ def inline_plan(staged: StagedPlan, operands: Sequence[Any], out: Any) -> Plan:
     return run if out is None else run_into
 
 
-@functools.lru_cache(1024)
-def _interned(spec: ArraySpec) -> ArraySpec:
-    """Equal specs are one object, so that a spare's operand is known to fit without a comparison."""
-    return spec
+def inline_views_plan(staged: StagedPlan, operands: Sequence[Any], out: Any, otherwise: Plan) -> Plan:
+    """The same for a call with views, all of which the kernel takes where they are, in `plain` memory."""
+    session, launch, name, call = staged.session, staged.launch, staged.op.name, staged.call
+    new_result, may_write_input = _result_maker(staged), staged.op._elementwise
+    places, steps, unfit = [], [], []
+    for at, (x, spec) in enumerate(zip((*operands, out), (*call.inputs, *call.outputs), strict=True)):
+        if isinstance(x, ArrayBase):
+            places.append(at)
+            layout, lead, strides = x._storage.layout, 0, None
+            if layout is not None and not layout.contiguous and call.strides is not None:
+                wanted = layout_of(spec.shape, call.strides[at], spec.dtype)
+                lead, strides = wanted.lead, wanted.byte_strides
+            steps.append((at, layout, spec.shape, spec.dtype, lead, strides))
+        elif at < len(operands):
+            unfit.append((at, _fitter(x, spec)))
 
-
-def _result_maker(session: Session, array_type: type[ArrayBase], spec: ArraySpec) -> Callable[[], Any]:
-    nbytes, spares = spec.nbytes, session.pool.spares
-    free, reuses = spares.free_list(size_class(nbytes)), spares.reuses
-    take, give_back = free.pop, free.append
-
-    def fresh() -> tuple[Any, ArraySpec, Any]:
-        place = storage.allocate(session, nbytes)
-        for block in place.allocation._held:
-            block.wait_until_idle()
-            block.uses.clear()
-        return place.allocation._held, spec, session.runtime.operand(place.region(), spec)
-
-    def new_result() -> Any:
+    def attempt(storages: list[Storage], arguments: list[Any]) -> Any:
+        """Return `None` if the call has to wait for a queue, or a view has been detached."""
+        for (at, layout, shape, dtype, lead, strides), held in zip(steps, storages):  # noqa: B905 (it is slow)
+            blocks = held.allocation._held
+            if held.layout is not layout or not blocks or blocks[0].writer is not None:
+                return None
+            result = arguments[at]
+            arguments[at] = ndarray(shape, dtype, blocks[0].memory, held.offset + lead, strides)
+        for at, make_fit in unfit:
+            arguments[at] = make_fit(arguments[at])
+        if arguments[-1] is None:
+            result = new_result()
+            arguments[-1] = result._operand
         try:
-            contents = take().contents
-            block = contents[0][0]
-        except IndexError:  # there is no spare, or its memory was freed by hand
-            contents = fresh()
-        else:
-            if block.uses or block.shared or block.size < nbytes:
-                contents = fresh()
-            else:
-                next(reuses)
-                block.known = None
-                if contents[1] is not spec:
-                    contents = (
-                        contents[0],
-                        spec,
-                        session.runtime.operand(Region(block.memory, 0, nbytes), spec),
-                    )
-        allocation, result = _new(Allocation), _new(array_type)
-        allocation._held, result._spec, result._operand = contents
-        allocation.session, allocation.nbytes, allocation.views = session, nbytes, None
-        spare = allocation.spare = Spare(allocation, give_back)
-        spare.contents = contents
-        result._storage = _new_tuple(Storage, (allocation, 0, nbytes, None, None))
+            launch(None, *arguments)
+        except Exception as error:
+            raise session.translate(error, LaunchError, name)  # noqa: B904 (it sets the cause)
         return result
 
-    return new_result
+    def run(operands: Sequence[Any], out: Any) -> Any:
+        if _entered_stream() is None:
+            arguments = [*operands, out]
+            if (result := pinned(map(arguments.__getitem__, places), attempt, arguments)) is not None:
+                return result
+        return otherwise(operands, out)
+
+    def run_into(operands: Sequence[Any], out: Any) -> Any:
+        block = out._storage.allocation.block
+        if block.uses or block.shared or _may_be_overwritten(operands, out, may_write_input):
+            return otherwise(operands, out)
+        try:
+            return run(operands, out)
+        finally:
+            block.known = None
+
+    return run if out is None else run_into
+
+
+def _may_be_overwritten(operands: Sequence[Any], out: ArrayBase, may_write_input: bool) -> bool:
+    for x in operands:
+        if x is out:
+            if not may_write_input:
+                return True
+        elif isinstance(x, ArrayBase) and x._storage.allocation is out._storage.allocation:
+            return True
+    return False
+
+
+def _result_maker(staged: StagedPlan) -> Callable[[], Any]:
+    spec = staged.call.outputs[0]
+    return array_maker(staged.session, staged.array_type, spec.shape, spec.dtype)
+
+
+def _fitter(example: Any, spec: ArraySpec) -> Callable[[Any], Any]:
+    """Return a quicker `fit` for operands that are like `example`. Of an Array, it gets the elements."""
+    shape, dtype = spec.shape, spec.dtype
+    if isinstance(example, ArrayBase):
+        return lambda x: x.reshape(shape)
+    if isinstance(example, ndarray):
+        return lambda x: fit(x, spec)
+    return lambda number: array(number, dtype)

@@ -12,8 +12,10 @@ from kernelbay._contract.host import as_bytes
 from kernelbay._contract.kernels import ArraySpec, Call
 from kernelbay._contract.ops import Op
 from kernelbay._contract.runtime import Region, Runtime
+from kernelbay._execution.small import SMALL_BYTES, array_maker, copy_of, elements, is_at_hand
 from kernelbay._runtime import storage
 from kernelbay._runtime.layouts import layout_of
+from kernelbay._runtime.memory.spares import LARGEST_SPARE
 from kernelbay._runtime.session import Session
 from kernelbay._runtime.storage import BYTE, Holder, Storage
 from kernelbay._runtime.views import pinned
@@ -42,19 +44,32 @@ class ArrayBase(Holder):
 
     @classmethod
     def _empty(cls, session: Session, spec: ArraySpec) -> Self:
+        if 0 < spec.nbytes <= LARGEST_SPARE and is_at_hand(session):
+            array: Self = array_maker(session, cls, spec.shape, spec.dtype)()
+            return array
         return cls._over(storage.allocate(session, spec.nbytes), spec)
 
     @classmethod
     def _from_host(cls, session: Session, values: HostArray) -> Self:
         """Upload an array that `clean` has returned."""
+        if 0 < values.nbytes <= LARGEST_SPARE and is_at_hand(session):
+            array: Self = copy_of(values, session, cls)
+            return array
         array = cls._empty(session, ArraySpec(values.shape, values.dtype))
         storage.upload(array._storage, as_bytes(values))
         return array
 
     def _duplicate(self) -> Self:
         if self._storage.layout is None:
-            return self._over(storage.duplicate(self._storage), self._spec)
-        return self._over(pinned([self], lambda held: self._gathered(*held)), self._spec)
+            return self._duplicated([self._storage])
+        return pinned([self], self._duplicated)
+
+    def _duplicated(self, storages: list[Storage]) -> Self:
+        (held,), spec = storages, self._spec
+        if 0 < spec.nbytes <= SMALL_BYTES and (values := elements(held, spec)) is not None:
+            copy: Self = copy_of(values, held.allocation.session, type(self))
+            return copy
+        return self._over(storage.duplicate(held) if held.layout is None else self._gathered(held), spec)
 
     def _to_host(self) -> HostArray:
         if self._storage.layout is None:
@@ -62,7 +77,12 @@ class ArrayBase(Holder):
         return pinned([self], lambda held: self._downloaded(*held))
 
     def _downloaded(self, held: Storage) -> HostArray:
-        if held.layout is not None and not held.layout.contiguous:
+        strided = held.is_strided()
+        by_numpy = not strided or self._spec.nbytes <= SMALL_BYTES
+        if by_numpy and (at_hand := elements(held, self._spec)) is not None:
+            return at_hand.copy()
+        if strided:
+            assert held.layout is not None
             if held.nbytes <= _DOWNLOADED_WHOLE:
                 raw = np.empty(held.nbytes, BYTE)
                 storage.download(held, raw)

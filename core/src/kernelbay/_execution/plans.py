@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from kernelbay._base.dtypes import DType
 from kernelbay._base.errors import CompileError
-from kernelbay._contract.kernels import Call, Kernel
+from kernelbay._contract.kernels import ArraySpec, Call, Kernel
 from kernelbay._contract.layout import is_strided, spreads
 from kernelbay._contract.ops import CATALOG, Op
 from kernelbay._execution import inline, stand_ins
@@ -48,7 +49,7 @@ def route_plan(request: Request, session: Session, route: Route) -> Plan:
     if call.outputs and all(spec.size == 0 for spec in call.outputs):
         return with_out(request, lambda _: empty_plan(call, session, array_type))
     if not isinstance(route, Function):
-        return _kernel_plan(request, session, route)
+        return kernel_plan(request, prepared(request, session, route))
     plan = function_plan(op, call, session, route, array_type, named=request.named)
     if route.name != "host":
         plan = _with_conversions(request, plan)
@@ -57,9 +58,10 @@ def route_plan(request: Request, session: Session, route: Route) -> Plan:
     return plan if request.out is None else copied_to_out(plan, request.apply)
 
 
-def _kernel_plan(request: Request, session: Session, kernel: Kernel) -> Plan:
-    op, call, array_type = request.op, request.call, request.array_type
-    with session.driving(CompileError, f"preparing {op.name}"):
+def prepared(request: Request, session: Session, kernel: Kernel) -> StagedPlan:
+    """Return the plan that serves any operands which have the call's dtypes."""
+    op, call = request.op, request.call
+    try:
         if not request.named:
             kernel = kernel.for_automatic_call(call)
         kernel, by_value = scalars_by_value(kernel, call, session, request.operands)
@@ -70,28 +72,46 @@ def _kernel_plan(request: Request, session: Session, kernel: Kernel) -> Plan:
                 raise Withdrawn(str(error)) from error
             raise
         scratch = kernel.scratch(call)
+    except Exception as error:
+        raise session.translate(error, CompileError, f"preparing {op.name}")  # noqa: B904 (it sets the cause)
+    return StagedPlan(op, call, session, launch, scratch, request.array_type, by_value)
+
+
+def kernel_plan(request: Request, staged: StagedPlan) -> Plan:
+    """Return the quickest plan that runs `staged`'s kernel on operands like the request's."""
+    op, call, array_type = request.op, request.call, request.array_type
+    session, launch, scratch = staged.session, staged.launch, staged.scratch
 
     def build(out: Any) -> Plan:
         if session.direct and not (array_type or any(isinstance(x, ArrayBase) for x in request.operands)):
             return direct_plan(op, call, session, launch, scratch, request.operands, out)
-        staged = StagedPlan(op, call, session, launch, scratch, array_type, by_value)
         if inline.suits(staged, request.operands):
             return inline.inline_plan(staged, request.operands, out)
         as_declared = [getattr(x, "_spec", None) for x in request.operands] == list(call.inputs)
         if as_declared and array_type and out is None and not scratch and len(call.outputs) == 1:
             return staged.on_arrays
+        if (wanted := _conversions(request)) and session.direct:
+            converted = [
+                ArrayBase._over(x._storage, ArraySpec(x._spec.shape, wanted[at])) if at in wanted else x
+                for at, x in enumerate(request.operands)
+            ]  # planning looks only at their specs
+            if inline.suits(staged, converted):
+                return _with_conversions(request, inline.inline_plan(staged, converted, out))
         return _with_conversions(request, staged)
 
     return with_out(request, build)
 
 
-def _with_conversions(request: Request, plan: Plan) -> Plan:
-    apply = request.apply
-    wanted = {
+def _conversions(request: Request) -> dict[int, DType]:
+    return {
         position: spec.dtype
         for position, (x, spec) in enumerate(zip(request.operands, request.call.inputs, strict=True))
         if isinstance(x, ArrayBase) and x._spec.dtype != spec.dtype
     }
+
+
+def _with_conversions(request: Request, plan: Plan) -> Plan:
+    apply, wanted = request.apply, _conversions(request)
 
     def run(operands: Sequence[Any], out: Any) -> Any:
         inputs = list(operands)

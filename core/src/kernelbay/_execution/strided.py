@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from kernelbay._base.errors import BackendUnavailableError, translating
+from kernelbay._base.errors import BackendUnavailableError, translate
 from kernelbay._contract.kernels import ArraySpec, Call, Kernel
 from kernelbay._contract.layout import Axes, c_strides, reshaped_strides
 from kernelbay._contract.ops import CATALOG
 from kernelbay._contract.runtime import Region
+from kernelbay._execution import inline
 from kernelbay._execution.operands import ArrayBase, Plan, is_view, operand_maker
-from kernelbay._execution.plans import Request, copied_to_out, route_plan
+from kernelbay._execution.plans import Request, copied_to_out, kernel_plan, prepared, route_plan
 from kernelbay._runtime.layouts import Layout
 from kernelbay._runtime.session import Session
 from kernelbay._runtime.storage import Storage
@@ -28,10 +29,13 @@ def negotiate(kernel: Kernel, call: Call, strides: dict[int, Axes], device: str)
     offers = [set(strides), set(strides) - {result}] if result in strides else [set(strides)]
     for offer in filter(None, offers):
         steps = tuple(strides[at] if at in offer else c_strides(spec.shape) for at, spec in enumerate(specs))
-        strided = replace(call, strides=steps)
-        with translating(BackendUnavailableError, f"checking a call of {call.op}", device):
+        strided = Call(call.op, call.inputs, call.outputs, call.options, call.structure, steps)
+        try:
             if kernel.takes_strides(strided) and kernel.refuses(strided) is None:
                 return strided, offer
+        except Exception as error:
+            doing = f"checking a call of {call.op}"
+            raise translate(error, BackendUnavailableError, doing, device)  # noqa: B904 (it sets the cause)
     return call, set()
 
 
@@ -61,7 +65,11 @@ def views_plan(request: Request, session: Session, kernel: Kernel) -> Plan:
         examples[at] = over(held[at], spec)  # planning looks only at the spec
     scatters = result in layouts and result not in in_place
     out = None if scatters and not updates else examples[result]
-    plan = route_plan(replace(request, call=call, operands=examples[:result], out=out), session, kernel)
+    inner = replace(request, call=call, operands=examples[:result], out=out)
+    staged = prepared(inner, session, kernel)
+    at_once = session.plain and len(in_place) == len(layouts) and inline.suits(staged, inner.operands)
+    at_once = at_once and not updates
+    plan = staged if at_once else kernel_plan(inner, staged)
 
     def launch(storages: list[Storage], arrays: list[Any]) -> Any:
         """The kernel's plan gets Arrays of its own, which nothing can detach."""
@@ -91,7 +99,7 @@ def views_plan(request: Request, session: Session, kernel: Kernel) -> Plan:
             return apply(op, operands, options, out, None)
         return returned if out is None else out
 
-    return run
+    return inline.inline_views_plan(staged, inner.operands, out, run) if at_once else run
 
 
 def has_views(request: Request) -> bool:

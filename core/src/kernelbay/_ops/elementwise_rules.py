@@ -11,6 +11,7 @@ import numpy as np
 
 from kernelbay._base.dtypes import DType, canonical, comparable
 from kernelbay._contract.kernels import ArraySpec, Call
+from kernelbay._contract.layout import broadcast_shapes
 from kernelbay._contract.ops import Cost, Op, Operand
 from kernelbay._contract.structure import Elementwise
 from kernelbay._dispatch.apply import apply
@@ -65,7 +66,7 @@ def declare(
             names = ", ".join(np.dtype(kind).name for kind in types)
             raise TypeError(f"{name} is not defined for {names}: {error}") from None
         try:
-            shape = np.broadcast_shapes(*shapes)
+            shape = broadcast_shapes(shapes)
         except ValueError:
             raise ValueError(f"{name} can't broadcast the shapes {' and '.join(map(str, shapes))}") from None
         return Call(name, tuple(map(ArraySpec, shapes, loop)), (ArraySpec(shape, result),))

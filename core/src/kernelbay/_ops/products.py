@@ -20,7 +20,7 @@ from kernelbay._array import sparse
 from kernelbay._array.types import ArrayLike, DeviceLike, Out
 from kernelbay._base.dtypes import DType, canonical
 from kernelbay._contract.kernels import ArraySpec, Call
-from kernelbay._contract.layout import Axes
+from kernelbay._contract.layout import Axes, broadcast_shapes
 from kernelbay._contract.ops import Cost, Op
 from kernelbay._contract.structure import MatrixProduct
 from kernelbay._dispatch.apply import apply
@@ -37,17 +37,19 @@ def matmul(a: ArrayLike, b: ArrayLike, /, *, out: Out = None, device: DeviceLike
 
 
 def _matmul_signature(a: ArraySpec, b: ArraySpec) -> Call:
-    mismatch = ValueError(f"matmul can't multiply the shapes {a.shape} and {b.shape}")
+    def mismatch() -> ValueError:
+        return ValueError(f"matmul can't multiply the shapes {a.shape} and {b.shape}")
+
     if not a.shape or not b.shape:
-        raise mismatch
+        raise mismatch()
     *a_batch, m, k = a.shape if len(a.shape) > 1 else (1, *a.shape)
     *b_batch, rows, n = b.shape if len(b.shape) > 1 else (*b.shape, 1)
     try:
-        batch = np.broadcast_shapes(tuple(a_batch), tuple(b_batch))
+        batch = broadcast_shapes([tuple(a_batch), tuple(b_batch)])
     except ValueError:
-        raise mismatch from None
+        raise mismatch() from None
     if k != rows:
-        raise mismatch
+        raise mismatch()
     dtype = canonical(np.result_type(a.dtype, b.dtype))
     inputs = tuple(
         ArraySpec((1,) * (len(batch) - len(own)) + (*own, *matrix), dtype)

@@ -6,6 +6,7 @@ is 0 only for `sum`, which gives 0, and `mean`, which gives NaN. Float sums must
 length. Any NaN wins in `max`, `min` and `argmax`, and `argmax` gives the first winner.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -16,7 +17,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from kernelbay._array.array import Array
 from kernelbay._array.types import ArrayLike, DeviceLike, Out
-from kernelbay._base.dtypes import HostArray
+from kernelbay._base.dtypes import DType, HostArray
 from kernelbay._contract.kernels import ArraySpec, Call
 from kernelbay._contract.layout import Axes, merge_axes
 from kernelbay._contract.ops import Cost, Op
@@ -177,6 +178,10 @@ def _declare(
 ) -> Op:
     name = function.__name__
 
+    @functools.cache
+    def result_dtype(dtype: DType) -> DType:
+        return np.asarray(meaning(np.zeros(1, dtype))).dtype
+
     def signature(x: ArraySpec, axis: int | Axes | None, keepdims: bool = False) -> Call:
         """The axes are neighbours, in order. Other sets of axes take several calls."""
         axes = tuple(range(len(x.shape))) if axis is None else (axis,) if isinstance(axis, int) else axis
@@ -184,9 +189,8 @@ def _declare(
         before, reduced, after = x.shape[:start], x.shape[start:][: len(axes)], x.shape[start + len(axes) :]
         if 0 in reduced and combine.identity is None:
             raise ValueError(f"{name} of no values is undefined: the shape is {x.shape}")
-        dtype = np.asarray(meaning(np.zeros(1, x.dtype))).dtype
         source = ArraySpec((math.prod(before), math.prod(reduced), math.prod(after)), x.dtype)
-        target = ArraySpec(before + (1,) * (len(axes) * keepdims) + after, dtype)
+        target = ArraySpec(before + (1,) * (len(axes) * keepdims) + after, result_dtype(x.dtype))
         return Call(name, (source,), (target,), structure=Reduction(axes, combine, result))
 
     return Op(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from kernelbay._base.dtypes import DType
-from kernelbay._base.errors import BackendUnavailableError, translating
+from kernelbay._base.errors import BackendUnavailableError, translate, translating
 from kernelbay._base.lifecycle import announce_stale, fork_safe_lock
 from kernelbay._base.settings import probe_inline, settings
 from kernelbay._contract.devices import HOST_UID
@@ -31,6 +31,8 @@ class Inventory:
         self._registered: dict[str, PluginRecord] = {}
         self._loaded: dict[str, LoadedPlugin] = {}
         self._ranked: list[DeviceRecord] | None = None
+        self._suppliers: dict[tuple[object, ...], list[str]] = {}
+        """The plugins to ask for a kernel, by device, op and the option `prefer`."""
         self.built_in: Mapping[str, Op] = {}
         """The ops to ask plugins about. Whoever declares them hands them over before the first discovery."""
         self.drivers: set[str] = set()
@@ -117,7 +119,7 @@ class Inventory:
             self._changed()
 
     def _changed(self) -> None:
-        self._ranked = None
+        self._ranked, self._suppliers = None, {}
         announce_stale()
 
     def devices(self) -> list[DeviceRecord]:
@@ -128,6 +130,7 @@ class Inventory:
                 devices = [device for plugin in plugins for device in plugin.devices]
                 for supplier in plugins:
                     self._complete_support(supplier, devices)
+                self._suppliers = {}
                 self._ranked = rank(devices, self.measured_flops)
             return self._ranked
 
@@ -165,15 +168,22 @@ class Inventory:
 
     def kernels(self, device: DeviceRecord, op: str, dtypes: tuple[DType, ...]) -> Iterator[Kernel]:
         """Yield the kernels on offer, in order. A plugin with none for `op` is not even imported."""
-        for plugin in supplier_order(self._offering(device, op), device, settings.prefer):
-            arguments = {
-                "device": device.info,
-                "capabilities": device.capabilities,
-                "op": op,
-                "dtypes": dtypes,
-            }
-            with translating(BackendUnavailableError, f"asking {plugin.name} for {op}", device.info.id):
-                kernel = self.loaded(plugin.name).call("kernelbay_kernel", **arguments)
+        suppliers, key = self._suppliers, (device, op, settings.prefer)
+        if (names := suppliers.get(key)) is None:
+            order = supplier_order(self._offering(device, op), device, settings.prefer)
+            names = suppliers[key] = [plugin.name for plugin in order]
+        for name in names:
+            try:
+                kernel = self.loaded(name).call(
+                    "kernelbay_kernel",
+                    device=device.info,
+                    capabilities=device.capabilities,
+                    op=op,
+                    dtypes=dtypes,
+                )
+            except Exception as error:
+                doing = f"asking {name} for {op}"
+                raise translate(error, BackendUnavailableError, doing, device.info.id)  # noqa: B904 (it sets the cause)
             if kernel is not None:
                 yield kernel
 

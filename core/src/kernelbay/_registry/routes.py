@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from kernelbay._base.dtypes import DType
-from kernelbay._base.errors import BackendUnavailableError, translating
+from kernelbay._base.errors import BackendUnavailableError, translate
 from kernelbay._contract.devices import HOST_UID
 from kernelbay._contract.kernels import Call, Kernel
 from kernelbay._contract.ops import Op
@@ -58,8 +58,9 @@ def find_route(op: Op, call: Call, device: DeviceRecord, within: tuple[Op, ...] 
 
     `within` has the ops whose compositions led here, so that two ops may be composed of each other.
     """
+    held = frozenset(device.capabilities.dtypes)  # comparing two dtypes takes as long as hashing all of them
     for dtype in call.dtypes:
-        if dtype not in device.capabilities.dtypes:
+        if dtype not in held:
             return f"it has no {dtype}"
     if (version_for := op._traits.version_for) is not None:
         if (version := version_for(device.info, device.capabilities, call)) is not None:
@@ -82,8 +83,11 @@ def unless_approximate(found: Route | str, call: Call) -> Route | str:
 def _find_kernel(call: Call, device: DeviceRecord) -> Kernel | str:
     refusal = None
     for kernel in inventory.kernels(device, call.op, call.dtypes) if call.outputs else ():
-        with translating(BackendUnavailableError, f"checking a call of {call.op}", device.info.id):
+        try:
             reason = kernel.refuses(call)
+        except Exception as error:
+            doing = f"checking a call of {call.op}"
+            raise translate(error, BackendUnavailableError, doing, device.info.id)  # noqa: B904 (it sets the cause)
         if reason is None:
             return kernel
         refusal = refusal or str(reason)

@@ -1,5 +1,6 @@
 """Device specs: `"cuda"`, `"opencl:1"`, `"gpu"`, `"auto"`, and comma lists of those. `!` excludes a term."""
 
+import functools
 from collections.abc import Sequence
 
 from kernelbay._base.errors import DeviceNotFoundError
@@ -21,6 +22,7 @@ def terms(spec: str) -> list[str]:
     return found
 
 
+@functools.lru_cache(64)
 def is_automatic(spec: str) -> bool:
     """Say whether `spec` leaves the choice to Kernelbay, rather than naming a device to try first."""
     return next((term for term in terms(spec) if not term.startswith("!")), None) == "auto"

@@ -19,6 +19,7 @@ from kernelbay._runtime.queues.fences import Fence
 from kernelbay._runtime.queues.worker import WorkerQueue
 
 _BUSY_BEFORE_POLLING = 32
+_MEMORY_METHODS = ("allocate", "operand", "upload", "download", "copy", "zero")
 
 
 class Session:
@@ -31,6 +32,10 @@ class Session:
             isinstance(runtime, HostRuntime) and record.capabilities.unified_memory and not self.asynchronous
         )
         """Whether kernels can run straight on the caller's NumPy arrays."""
+        self.plain = self.direct and all(
+            getattr(type(runtime), name) is getattr(HostRuntime, name) for name in _MEMORY_METHODS
+        )
+        """Whether it also leaves its memory to `HostRuntime`, so that the core may use NumPy on that."""
         self.named = False
         """Whether the program has named this device for an Array. It then holds for all of its Arrays."""
         self.driver = driver = Driver(self.id, runtime, asynchronous=self.asynchronous)

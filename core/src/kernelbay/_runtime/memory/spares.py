@@ -36,6 +36,8 @@ class Spares:
         self._readings = 0
 
     def free_list(self, size: int) -> deque[Spare]:
+        if (free := self._free_lists.get(size)) is not None:
+            return free
         return self._free_lists.setdefault(size, deque(maxlen=_SPARES_OF_A_SIZE))
 
     def nbytes(self) -> int:

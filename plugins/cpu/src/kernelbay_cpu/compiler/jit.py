@@ -19,6 +19,8 @@ _DISABLED = Problem(f"NUMBA_DISABLE_JIT is set, so jit is off and {_SLOWER}", "u
 
 _lock = threading.RLock()
 _found: Problem | None = None
+_has_worked = False
+"""Whether the cache has shown that Numba works, so that its folder need not be listed for each new shape."""
 
 
 class UnavailableError(CompileError):
@@ -52,7 +54,11 @@ def known_problem(wanted: bool) -> Problem | None:
 
 def expected_problem(wanted: bool) -> Problem | None:
     """Say why kernels are not compiled. Imports Numba to find out, unless the cache shows that it works."""
-    return known_problem(wanted) or (None if cache.has_kernels() and _can_load() else problem(wanted))
+    global _has_worked
+    if known := known_problem(wanted):
+        return known
+    _has_worked = _has_worked or (cache.has_kernels() and _can_load())
+    return None if _has_worked else problem(wanted)
 
 
 @functools.cache
