@@ -10,8 +10,8 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from kernelbay._array.operators import LOGIC, op_for
-from kernelbay._base.dtypes import DType, canonical, comparable
+from kernelbay._array.ufuncs import LOGIC, op_of
+from kernelbay._base.dtypes import DType, canonical, comparable, floating
 from kernelbay._contract.kernels import ArraySpec
 from kernelbay._contract.ops import CATALOG, Op, Operand
 from kernelbay._dispatch.apply import WEAK, register_handler
@@ -80,6 +80,12 @@ class Value(Symbol):
     __neg__, __pos__ = _operator(np.negative, operator.neg), _operator(np.positive, operator.pos)
     __abs__, __invert__ = _operator(np.absolute, operator.abs), _operator(np.invert, operator.invert)
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
+
     def _needs_data(self, what: str) -> NoReturn:
         _not_elementwise(what)
 
@@ -98,7 +104,7 @@ class Value(Symbol):
             return _named("where", *args)
         if function is np.clip:
             return _clip(*args, **kwargs)
-        if function in (np.real, np.imag) and not kwargs:
+        if function in (np.real, np.imag, np.round) and len(args) == 1 and not kwargs:
             return _named(function.__name__, *args)
         self._needs_data(f"numpy.{function.__name__}")
 
@@ -149,6 +155,8 @@ class Traced(Value):
 
     __iadd__, __isub__, __imul__ = _in_place(np.add), _in_place(np.subtract), _in_place(np.multiply)
     __itruediv__, __ipow__ = _in_place(np.divide), _in_place(np.power)
+    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
+    __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
     __iand__, __ior__, __ixor__ = map(_in_place, (np.bitwise_and, np.bitwise_or, np.bitwise_xor))
 
     @property
@@ -295,17 +303,20 @@ def _within(pick: Callable[[int, int], int], bound: Any, limit: int) -> Any:
     return None if type(bound) is int and pick(bound, limit) == limit else bound
 
 
-def _power(base: Any, exponent: Any) -> Traced:
-    if isinstance(exponent, Value) or np.ndim(exponent) or exponent not in (-1, 0.5, 1, 2, 3, 4):
-        _refuse(
-            "raise to a power but the constants -1, 0.5, 1, 2, 3 and 4",
-            "Build a whole power from those, as (x**3) ** 2 for x**6. Where x > 0, and only there, "
-            "kb.exp(y * kb.log(x)) gives any power.",
-        )
-    dtype = np.power.resolve_dtypes((_dtype(base), _dtype(exponent), None))[-1]
-    x = as_traced(base, dtype)
-    if exponent == -1 and dtype.kind in "iu":
+def _natural(exponent: Any) -> Any:
+    if np.any(np.less(exponent, 0)):
         raise ValueError("integers can't be raised to a negative integer power")
+    return exponent
+
+
+def _power(base: Any, exponent: Any) -> Traced:
+    """Small constant powers are written in the first ops, which every backend's formulas know."""
+    dtype = np.power.resolve_dtypes((_dtype(base), _dtype(exponent), None))[-1]
+    if dtype.kind in "iu" and not isinstance(exponent, Traced):
+        exponent = Number.combine(_natural, [exponent]) if isinstance(exponent, Number) else _natural(exponent)
+    if isinstance(exponent, Value) or np.ndim(exponent) or exponent not in (-1, 0.5, 1, 2, 3, 4):
+        return _named("pow", base, exponent)
+    x = as_traced(base, dtype)
     if exponent in (-1, 0.5):
         return _named("divide", 1, x) if exponent == -1 else _named("sqrt", x)
     if exponent == 1:
@@ -316,14 +327,16 @@ def _power(base: Any, exponent: Any) -> Traced:
 
 def _lower(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
     """Record a ufunc as the ops that make it up."""
-    if (function := op_for(ufunc)) is not None:
-        return function(*operands)
     if ufunc in (np.power, np.square, np.positive):
         return _power(operands[0], operands[1] if ufunc is np.power else 2 if ufunc is np.square else 1)
     family, _, name = ufunc.__name__.rpartition("_")
-    if name not in LOGIC:
+    if name in LOGIC and (family == "logical" or all(np.dtype(_dtype(x)) == _BOOL for x in operands)):
+        masks = [as_traced(x, _BOOL) if isinstance(x, Value) else np.asarray(x, _BOOL) for x in operands]
+        return _named(LOGIC[name], *masks, *[False] * (2 - len(masks)))
+    if ufunc is np.divmod:
+        return _named("floor_divide", *operands), _named("remainder", *operands)
+    if ufunc is np.rint:
+        return _named("round", as_traced(operands[0], floating(np.dtype(_dtype(operands[0])))))
+    if (op := op_of(ufunc)) is None or op.function is None:
         _refuse(f"use {ufunc.__name__}, which is not one of Kernelbay's elementwise ops", "Do that outside.")
-    if family != "logical" and any(np.dtype(_dtype(x)) != _BOOL for x in operands):
-        _refuse(f"use {ufunc.__name__} on anything but masks", "Do that outside.")
-    masks = [as_traced(x, _BOOL) if isinstance(x, Value) else np.asarray(x, _BOOL) for x in operands]
-    return _named(LOGIC[name], *masks, *[False] * (2 - len(masks)))
+    return op.function(*operands)

@@ -99,4 +99,4 @@ def remainder(x1: ArrayLike, x2: ArrayLike, /, *, out: Out = None, device: Devic
     return apply(REMAINDER, (x1, x2), {}, out, device)
 
 
-REMAINDER = declare(remainder, np.remainder, flops=20, tolerance=1)
+REMAINDER = declare(remainder, np.remainder, flops=20)

@@ -39,8 +39,9 @@ def checks(op: Op, arity: int, meaning: Callable[..., Any], tolerance: float) ->
         call = op.signature(
             *(ArraySpec(np.shape(a), a.dtype) if hasattr(a, "dtype") else _weak(a) for a in args)
         )
-        inputs = (widen(np.asarray(a).astype(spec.dtype)) for a, spec in zip(args, call.inputs, strict=True))
-        return np.asarray(meaning(*inputs))
+        inputs = (np.asarray(a).astype(spec.dtype) for a, spec in zip(args, call.inputs, strict=True))
+        # An exact op needs no more precision, and `nextafter` would mean something else with it.
+        return np.asarray(meaning(*(map(widen, inputs) if tolerance else inputs)))
 
     return Checks(
         cases=_cases(arity),

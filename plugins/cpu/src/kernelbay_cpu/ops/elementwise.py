@@ -56,12 +56,14 @@ LOOPS: dict[str, Loop] = {
 
 # NumPy is slower at these. From this many float32 elements, a call took it 1.3 times as long as the kernel.
 _COMPILED_FROM = {
+    **exact.COMPILED_FROM,
     **dict.fromkeys(("where", "sigmoid"), 1 << 8),
     **dict.fromkeys(("exp", "sin", "cos"), 1 << 11),
     **dict.fromkeys(("log", "tanh"), 1 << 13),
 }
 # How many times longer than a copy these take NumPy. With complex numbers or float16, all take 5 or more.
 _EFFORT = {"divide": 2, "sqrt": 2, "relu": 5, "where": 5, **dict.fromkeys(formulas.WITH_SERIES, 15)}
+_EFFORT |= dict.fromkeys((*exact.DIVISIONS, "nextafter"), 15)
 _ZERO_BYTES = formulas.COMPILED_FROM_BYTES // 2
 _SHORT_ROW, _LONG_ROW = 256, 4096
 

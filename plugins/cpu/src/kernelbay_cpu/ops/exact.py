@@ -24,3 +24,10 @@ LOOPS: dict[str, Callable[..., object]] = {
     "trunc": _unless_whole(np.trunc),
     "round": _unless_whole(np.rint),
 }
+
+DIVISIONS = ("floor_divide", "remainder")
+COMPILED_FROM = {
+    **dict.fromkeys((*DIVISIONS, "nextafter"), 1 << 9),
+    **dict.fromkeys(("sign", "copysign"), 1 << 12),
+}
+"""NumPy has no vector loop for these. From this many elements, it took longer than the kernel."""

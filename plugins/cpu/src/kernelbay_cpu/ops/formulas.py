@@ -3,6 +3,7 @@
 import numpy as np
 
 from kernelbay.plugin import ArraySpec, Call, Launch, Step, strided_layout
+from kernelbay_cpu.ops.exact import DIVISIONS
 from kernelbay_cpu.runtime import CpuRuntime
 from kernelbay_cpu.tiles import Shape
 
@@ -23,6 +24,11 @@ def has_many_rows(call: Call) -> bool:
     return size >= 2 * _MANY_ROWS and size >= _MANY_ROWS * strided_layout(call)[0][-1]
 
 
+def _is_long(step: Step) -> bool:
+    """These take many instructions, which a processor from before FMA would have to emulate."""
+    return step.op in WITH_SERIES or step.op in DIVISIONS
+
+
 def prepare(runtime: CpuRuntime, call: Call, steps: tuple[Step, ...]) -> Launch | None:
     """Return `None` if the steps can't be compiled."""
     dtypes = [*call.dtypes[:-1], *(step.dtype for step in steps)]
@@ -30,7 +36,7 @@ def prepare(runtime: CpuRuntime, call: Call, steps: tuple[Step, ...]) -> Launch 
         any(dtype.char in "eFD" for dtype in dtypes)
         # int64 compared with uint64
         or any(dtypes[step.operands[-2]] != dtypes[step.operands[-1]] for step in steps if step.operands[1:])
-        or ("fma" not in runtime.capabilities.features and any(step.op in WITH_SERIES for step in steps))
+        or ("fma" not in runtime.capabilities.features and any(map(_is_long, steps)))
         or len(steps) > _MOST_STEPS
         or not runtime.can_jit()
     ):
@@ -42,7 +48,7 @@ def prepare(runtime: CpuRuntime, call: Call, steps: tuple[Step, ...]) -> Launch 
     if not all(map(can_emit, steps)) or not (tiles := tiling(*strided_layout(call), itemsizes)):
         return None
     single = tuple(operand.single for operand in tiles.operands[:-1])
-    effort = sum(itemsizes) + sum(_SERIES_EFFORT if step.op in WITH_SERIES else 1 for step in steps)
+    effort = sum(itemsizes) + sum(_SERIES_EFFORT if _is_long(step) else 1 for step in steps)
     return launch_of(runtime.pool, loop(steps, call.dtypes[:-1], single), tiles, effort)
 
 

@@ -13,7 +13,9 @@ from kernelbay.plugin import Call, Step
 # IEEE 754 defines the results of these exactly.
 _EXACT = frozenset(
     """constant add subtract multiply divide sqrt negative abs conj real imag where equal not_equal less
-    less_equal greater greater_equal""".split()  # noqa: SIM905
+    less_equal greater greater_equal floor ceil trunc round floor_divide remainder sign nextafter isnan isinf
+    isfinite bitwise_and bitwise_or bitwise_xor bitwise_invert bitwise_left_shift
+    bitwise_right_shift""".split()  # noqa: SIM905
 )
 
 
@@ -59,6 +61,8 @@ def formula(call: Call) -> bool:
     def is_exact(step: Step) -> bool:
         if step.op == "astype":  # processors differ on a float that the integer can't hold
             return not (kinds[step.operands[0]] == "f" and step.dtype.kind in "iu")
+        if step.op in ("signbit", "copysign"):  # they would show the sign of a NaN that a step has made
+            return step.operands[-1] < len(inputs)
         return step.op in _EXACT or (step.op in ("maximum", "minimum", "relu") and step.dtype.kind != "f")
 
     return (call.op == "where" or "c" not in kinds) and all(map(is_exact, steps))
