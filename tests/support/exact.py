@@ -68,7 +68,9 @@ def assert_same(result, expected, operands=()):
         return assert_same(result.imag, expected.imag, operands)
     right = result == expected
     if result.dtype.kind == "f":
-        right = (right & (np.signbit(result) == np.signbit(expected))) | (np.isnan(result) & np.isnan(expected))
+        right = (right & (np.signbit(result) == np.signbit(expected))) | (
+            np.isnan(result) & np.isnan(expected)
+        )
     shown = [np.broadcast_to(x, right.shape)[~right][:5] for x in (*operands, result, expected)]
     assert right.all(), f"{np.count_nonzero(~right)} are wrong. Operands, results and answers: {shown}"
     return None

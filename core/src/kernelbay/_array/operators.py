@@ -1,13 +1,12 @@
 """Python's operators and NumPy's ufuncs on Arrays."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
 from kernelbay._array.later_operators import lazily, operate
-from kernelbay._array.ufuncs import first_op_of, on_host, op_of
+from kernelbay._array.ufuncs import first_op_of, on_host
 from kernelbay._contract.ops import CATALOG, FIRST_OPS
 from kernelbay._dispatch.apply import WEAK, apply, apply_to_pair
 from kernelbay._execution.operands import ArrayBase, is_lazy

@@ -29,9 +29,7 @@ def first_op_of(ufunc: np.ufunc) -> Op | None:
     return op if op is not None and op.name in FIRST_OPS else None
 
 
-def on_host(
-    function: Callable[..., Any], inputs: Sequence[Any], options: dict[str, Any], *, at: bool
-) -> Any:
+def on_host(function: Callable[..., Any], inputs: Sequence[Any], options: dict[str, Any], *, at: bool) -> Any:
     """Run a ufunc's method on host copies, and write back the Arrays that it changes."""
     targets = (inputs[0],) if at else options.get("out", ())
     copies: dict[int, Any] = {}
@@ -55,5 +53,3 @@ def on_host(
     if isinstance(results, tuple):
         return tuple(originals.get(id(result), result) for result in results)
     return originals.get(id(results), results)
-
-

@@ -313,7 +313,9 @@ def _power(base: Any, exponent: Any) -> Traced:
     """Small constant powers are written in the first ops, which every backend's formulas know."""
     dtype = np.power.resolve_dtypes((_dtype(base), _dtype(exponent), None))[-1]
     if dtype.kind in "iu" and not isinstance(exponent, Traced):
-        exponent = Number.combine(_natural, [exponent]) if isinstance(exponent, Number) else _natural(exponent)
+        exponent = (
+            Number.combine(_natural, [exponent]) if isinstance(exponent, Number) else _natural(exponent)
+        )
     if isinstance(exponent, Value) or np.ndim(exponent) or exponent not in (-1, 0.5, 1, 2, 3, 4):
         return _named("pow", base, exponent)
     x = as_traced(base, dtype)

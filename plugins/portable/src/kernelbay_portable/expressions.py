@@ -13,7 +13,7 @@ import numpy as np
 
 from kernelbay.plugin import Capabilities
 from kernelbay_portable.operations import OPERATIONS
-from kernelbay_portable.source import C_TYPES, DType, lanes_of, read, real_of, with_macros
+from kernelbay_portable.source import C_TYPES, DType, lanes_of, literal, read, real_of, with_macros
 
 _BOOL = np.dtype(bool)
 _FILES = {"f": "functions/real.h", "c": "functions/complex.h"}
@@ -38,6 +38,12 @@ class Expression:
 
     It is negative for rows along which some operand is neither broadcast nor contiguous.
     """
+    families: frozenset[str] = frozenset()
+    """The families of ops whose functions the code calls."""
+
+
+def families_of(ops: Iterable[str]) -> frozenset[str]:
+    return frozenset(OPERATIONS[op].family for op in ops if op in OPERATIONS) - {""}
 
 
 def is_known(op: str, dtypes: tuple[DType, ...]) -> bool:
@@ -62,18 +68,20 @@ def expression_of(op: str, dtypes: tuple[DType, ...]) -> Expression | None:
     in_vectors = op != "astype" and OPERATIONS[op].needs_vectors and {d.kind for d in dtypes} == {"f"}
     vector_code = f"{op}_{result.name}_vector({', '.join(operands)})" if in_vectors else None
     name = "_".join(["kb", op, *(dtype.name for dtype in dtypes)])
-    return Expression(name, inputs, result, term(op, dtypes, operands), frozenset(dtypes), vector_code)
+    code = term(op, dtypes, operands)
+    return Expression(name, inputs, result, code, frozenset(dtypes), vector_code, families=families_of([op]))
 
 
 @functools.lru_cache(512)
 def relatives(op: str, dtypes: tuple[DType, ...], available: tuple[DType, ...]) -> tuple[Expression, ...]:
-    """Return every cast from the same dtype for `astype`, and else every op on the same dtype."""
+    """Return every cast from the same dtype for `astype`, and else the op's family on that dtype."""
     main = dtypes[-2]
     calls: list[tuple[str, tuple[DType, ...]]]
     if op == "astype":
         calls = [(op, (main, target)) for target in available if target.name in C_TYPES]
     else:
-        calls = [(other, types) for other in OPERATIONS if (types := _signature(other, main))]
+        family = [other for other, line in OPERATIONS.items() if line.family == OPERATIONS[op].family]
+        calls = [(other, types) for other in family if (types := _signature(other, main))]
     return tuple(filter(None, itertools.starmap(expression_of, calls)))
 
 
@@ -113,13 +121,15 @@ def _cast(operand: str, source: DType, target: DType) -> str:
     return f"({C_TYPES[target.name]}){operand}"
 
 
-def functions(dtypes: Iterable[DType], vectors_for: Capabilities | None = None) -> str:
-    """Return the definitions of every op for `dtypes`, and maybe for a device's vectors of floats."""
+def functions(
+    dtypes: Iterable[DType], vectors_for: Capabilities | None = None, families: Iterable[str] = ()
+) -> str:
+    """Return the common ops and some families for `dtypes`, and maybe for a device's vectors of floats."""
     parts = [read("functions/mixed.h")]
-    for dtype in sorted(dtypes, key=str):
-        parts.append(_functions(dtype))
+    for family, dtype in itertools.product(["", *sorted(families)], sorted(dtypes, key=str)):
+        parts.append(_functions(family, dtype))
         if vectors_for and dtype.kind == "f":
-            parts.append(_functions(dtype, lanes_of(vectors_for, dtype)))
+            parts.append(_functions(family, dtype, lanes_of(vectors_for, dtype)))
     return "".join(parts)
 
 
@@ -129,16 +139,30 @@ def vector_types(dtype: DType, lanes: int) -> tuple[str, str]:
 
 
 @functools.cache
-def _functions(dtype: DType, lanes: int = 1) -> str:
+def _functions(family: str, dtype: DType, lanes: int = 1) -> str:
     macros = {"T": C_TYPES[dtype.name], "R": C_TYPES[real_of(dtype).name], "B": C_TYPES["bool"]}
     macros |= {"U": "kb_uint64" if dtype.itemsize == 8 else "kb_uint32", "SUFFIX": dtype.name}
     if lanes > 1:
         vector, mask = vector_types(dtype, lanes)
         macros |= {"T": vector, "R": vector, "B": mask, "SUFFIX": f"{dtype.name}_vector", "IS_VECTOR": "1"}
-    lines = [read(_FILES[dtype.kind])] if dtype.kind in _FILES else []
+    if family:
+        lines, macros = [read(f"functions/{family}.h")], macros | _facts(dtype)
+    else:
+        lines = [read(_FILES[dtype.kind])] if dtype.kind in _FILES else []
     for name, op in OPERATIONS.items():
-        if code := op.code.get(dtype.kind):
+        if op.family == family and (code := op.code.get(dtype.kind)):
             parameters = ", ".join(map(" ".join, zip(op.inputs, "abc", strict=False)))
             value = code if dtype.kind == "c" else f"({op.result})({code})"  # C can't cast a struct
             lines.append(f"KB_FUNCTION {op.result} F({name})({parameters}) {{ return {value}; }}\n")
     return with_macros("".join(lines), **macros)
+
+
+def _facts(dtype: DType) -> dict[str, str]:
+    """Return the macros that tell a family's functions about their dtype."""
+    kinds = {"IS_SIGNED": "i", "IS_FLOAT": "f", "IS_COMPLEX": "c"}
+    facts = {name: str(int(dtype.kind == kind)) for name, kind in kinds.items()}
+    if dtype.kind not in "fc":
+        return facts | {"BITS": str(8 * dtype.itemsize)}
+    limits = np.finfo(dtype)
+    numbers = {"EPSILON": limits.eps, "LEAST_NORMAL": limits.tiny, "LARGEST": limits.max}
+    return facts | {name: f"({literal(number)})" for name, number in numbers.items()}

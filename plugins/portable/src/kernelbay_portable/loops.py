@@ -44,7 +44,8 @@ def wide_source(expressions: tuple[Expression, ...], form: Form, capabilities: C
 def _preamble(expressions: Sequence[Expression], form: Form, vectors_for: Capabilities | None = None) -> str:
     dtypes = {dtype for expression in expressions for dtype in expression.dtypes}
     own = "".join(expression.definitions for expression in expressions)
-    code = axes(form.rank) + functions(dtypes, vectors_for) + own + read("elementwise.h")
+    families = {family for expression in expressions for family in expression.families}
+    code = axes(form.rank) + functions(dtypes, vectors_for, families) + own + read("elementwise.h")
     return make_source(code, IN_STRIPS=form.in_strips, EITHER_WAY=form.either_way)
 
 

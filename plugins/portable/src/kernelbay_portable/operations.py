@@ -7,6 +7,7 @@ takes; the core converts the other kinds. The operands are `a`, `b` and `c`, and
 - `U` is an unsigned type in which integers wrap around, as signed overflow is undefined in C. It has at
   least 32 bits, because C would promote a narrower type to a signed int.
 - `F(op)` calls an op from an earlier line, or from `kernels/functions/`.
+- `BITS` is the width of `T`. Floats have `EPSILON`, `LEAST_NORMAL` and `LARGEST`. Only a family has these.
 - An expression for floats must also compile for OpenCL vectors, and use only the dialect's functions.
 """
 
@@ -24,12 +25,19 @@ class Operation(NamedTuple):
     """By the dtype's kind."""
     needs_vectors: bool
     """Whether it calls a maths function that a CPU's compiler would not vectorise."""
+    family: str = ""
+    """A family's functions, and its file in `kernels/functions/`, go only into the sources that need them.
+    So they add nothing to the time that the common ops take to compile."""
 
 
 def _op(types: str, *, needs_vectors: bool = False, **code: str) -> Operation:
     inputs, result = types.split("->")
     by_kind = {kind: expression for kinds, expression in code.items() for kind in kinds}
     return Operation(inputs, result, by_kind, needs_vectors)
+
+
+def _family(name: str, **operations: Operation) -> dict[str, Operation]:
+    return {op: operation._replace(family=name) for op, operation in operations.items()}
 
 
 OPERATIONS = {
@@ -61,3 +69,26 @@ OPERATIONS = {
     "cos": _op("T->T", fc=IN_FILE, needs_vectors=True),
     "sigmoid": _op("T->T", fc=IN_FILE, needs_vectors=True),
 }
+OPERATIONS |= _family(
+    "exact",
+    floor=_op("T->T", biu="a", f=IN_FILE),
+    ceil=_op("T->T", biu="a", f="-F(floor)(-a)"),
+    trunc=_op("T->T", biu="a", f="copysign(F(floor)(fabs(a)), a)"),
+    round=_op("T->T", biu="a", f="F(nearest)(a)", c="F(make)(F(nearest)(a.re), F(nearest)(a.im))"),
+    floor_divide=_op("TT->T", u="b ? a / b : 0", fi=IN_FILE, needs_vectors=True),
+    remainder=_op("TT->T", u="b ? a % b : 0", fi=IN_FILE, needs_vectors=True),
+    sign=_op("T->T", u="a > 0", fi="a > (T)0 ? (T)1 : a < (T)0 ? (T)-1 : a == (T)0 ? (T)0 : a", c=IN_FILE),
+    signbit=_op("T->B", f="copysign((T)1, a) < (T)0"),
+    copysign=_op("TT->T", f="copysign(a, b)"),
+    nextafter=_op("TT->T", f=IN_FILE),
+    isnan=_op("T->B", biu="0", f="a != a", c="F(has_nan)(a)"),
+    isinf=_op("T->B", biu="0", f="fabs(a) == (T)INFINITY", c="isinf(a.re) || isinf(a.im)"),
+    isfinite=_op("T->B", biu="1", f="fabs(a) < (T)INFINITY", c="!F(has_nan)(a) && !F(isinf)(a)"),
+    bitwise_and=_op("TT->T", biu="a & b"),
+    bitwise_or=_op("TT->T", biu="a | b"),
+    bitwise_xor=_op("TT->T", biu="a ^ b"),
+    bitwise_invert=_op("T->T", b="a ^ 1", iu="~a"),
+    # C leaves a shift by the width or more undefined.
+    bitwise_left_shift=_op("TT->T", iu="(U)b < BITS ? (U)a << (U)b : 0"),
+    bitwise_right_shift=_op("TT->T", i="a >> ((U)b < BITS ? b : BITS - 1)", u="b < BITS ? a >> b : 0"),
+)

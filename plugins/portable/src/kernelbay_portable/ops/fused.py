@@ -5,7 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kernelbay.plugin import Call, Capabilities, Kernel, Launch, Runtime, Step
-from kernelbay_portable.expressions import Expression, expression_of, is_known, term, vector_types
+from kernelbay_portable.expressions import (
+    Expression,
+    expression_of,
+    families_of,
+    is_known,
+    term,
+    vector_types,
+)
 from kernelbay_portable.ops.elementwise import Elementwise
 from kernelbay_portable.source import C_TYPES, DType, is_wide, lanes_of, literal
 from kernelbay_portable.walks import walk_of
@@ -19,6 +26,9 @@ _ON_MASKS = {
     "add": "|",
     "minimum": "&",
     "multiply": "&",
+    "bitwise_or": "|",
+    "bitwise_and": "&",
+    "bitwise_xor": "^",
     "equal": "==",
     "not_equal": "!=",
 }
@@ -65,7 +75,8 @@ class Fused(Kernel):
             f"x{k} != 0" if dtype.kind == "b" else f"x{k}" for k, dtype in enumerate(inputs)
         )
         code = f"formula({arguments})"
-        expression = Expression("kb_fused", inputs, result, code, frozenset(dtypes))
+        families = families_of(step.op for step in steps)
+        expression = Expression("kb_fused", inputs, result, code, frozenset(dtypes), families=families)
         if is_wide(self.capabilities):
             if definitions := _vector_formula(steps, signatures, dtypes, lanes_of(self.capabilities, result)):
                 return replace(expression, vector_code=code, definitions=definitions)
