@@ -53,9 +53,8 @@ def lazily(ufunc: np.ufunc, own: ArrayBase, lazy: Any, *, reflected: bool) -> An
 
 def _simpler_power(base: Any, exponent: Any) -> tuple[np.ufunc, tuple[Any, ...]] | None:
     """As with an ndarray, `x**2` is a product and `x**0.5` a square root."""
-    if type(exponent) not in (int, float) or base._spec.dtype.kind not in (
-        "fiu" if type(exponent) is int else "f"
-    ):
+    kinds = "fiu" if type(exponent) is int else "f" if type(exponent) is float else None
+    if kinds is None or base._spec.dtype.kind not in kinds:
         return None
     return (np.multiply, (base, base)) if exponent == 2 else (np.sqrt, (base,)) if exponent == 0.5 else None
 

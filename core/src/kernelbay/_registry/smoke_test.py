@@ -14,7 +14,7 @@ from kernelbay._base.dtypes import HostArray
 from kernelbay._base.errors import BackendUnavailableError
 from kernelbay._contract.host import as_bytes
 from kernelbay._contract.kernels import ArraySpec, Call, Kernel
-from kernelbay._contract.ops import Op
+from kernelbay._contract.ops import FIRST_OPS, Op
 from kernelbay._contract.runtime import Region, Runtime
 from kernelbay._registry.loading import LoadedPlugin
 from kernelbay._registry.records import DeviceRecord, Json, SupportTable
@@ -25,10 +25,14 @@ def samples(ops: Mapping[str, Op], table: SupportTable) -> str:
 
     Each has the result that it gives for inputs of ones, if it is elementwise.
     """
+    known = [ops[name] for name in table if name in ops]
+    # One op is enough, and each later one would lengthen discovery.
+    tried = [op for op in known if op.name in FIRST_OPS or op.function is None] or known
     found = []
-    for op in sorted((ops[name] for name in table if name in ops), key=lambda op: not op._elementwise):
+    for op in sorted(tried, key=lambda op: not op._elementwise):
         call = op.typical(np.dtype("float32" if "float32" in table[op.name] else table[op.name][0]))
-        found.append((call, op.host(call, *_ones(call)) if op._elementwise and op.host else None))
+        with np.errstate(all="ignore"):
+            found.append((call, op.host(call, *_ones(call)) if op._elementwise and op.host else None))
     return pickle.dumps(found).hex()
 
 
