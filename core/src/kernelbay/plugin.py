@@ -1,5 +1,6 @@
 """All that a plugin needs besides the errors in `kernelbay`. docs/extending/ has the reference."""
 
+from kernelbay._array.broadcasting import broadcast_view
 from kernelbay._base.compiles import allow_stand_ins, waiting_for_compiler
 from kernelbay._base.dtypes import DTYPES
 from kernelbay._base.files import write_atomically
@@ -16,6 +17,7 @@ from kernelbay._contract.ops import Cost, Op
 from kernelbay._contract.probing import probing
 from kernelbay._contract.runtime import Parameter, Priority, Program, Region, Runtime
 from kernelbay._contract.structure import AlongAxes, Elementwise, MatrixProduct, Reduction, Stencil
+from kernelbay._devices.device import default_device
 from kernelbay._dispatch.apply import apply
 
 __all__ = [
@@ -49,7 +51,9 @@ __all__ = [
     "allow_stand_ins",
     "apply",
     "broadcast_layout",
+    "broadcast_view",
     "cache_dir",
+    "default_device",
     "hookimpl",
     "plugin_options",
     "probing",

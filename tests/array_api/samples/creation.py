@@ -1,5 +1,8 @@
-from support.array_api import compare, random_values
+import numpy as np
+
+from support.array_api import compare
 
 
 def check(device, rng):
-    compare("tile", random_values(rng, (3, 5), "float32"), (2, 1, 3), device=device, rng=rng)
+    compare("arange", 2**62, 2**62 + 9001 * 3, 3, device=device)
+    compare("linspace", 1j, 7 - 2j, 9001, dtype=np.dtype("complex64"), device=device)

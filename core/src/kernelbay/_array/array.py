@@ -140,6 +140,16 @@ class Array(Shaped, Operators):
         view = self._view(held, held.offset, layout_of(shape, strides, dtype))
         return self._reshaped(shape) if view is None else view
 
+    def _reshaped_as_asked(self, shape: Axes, *, copy: bool) -> Self:
+        if copy:
+            return self._duplicate()._reshaped(shape)
+        layout = self._storage.layout
+        if layout is not None and reshaped_strides(layout.spec.shape, layout.strides, shape) is None:
+            raise ValueError(
+                f"copy=False, but this view of shape {self.shape} needs a copy to become {shape}"
+            )
+        return self._reshaped(shape)
+
     def _permuted(self, order: Axes) -> Self:
         held, spec = self._storage, self._spec
         strides = (held.layout or layout_of(spec.shape, None, spec.dtype)).strides

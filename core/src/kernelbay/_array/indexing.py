@@ -95,6 +95,10 @@ class Shaped:
     def _reshaped(self, shape: Axes) -> Self:
         raise NotImplementedError
 
+    def _reshaped_as_asked(self, shape: Axes, *, copy: bool) -> Self:
+        """A stand-in can't be written, so it makes no difference whether it is copied."""
+        return self._reshaped(shape)
+
     def _permuted(self, order: Axes) -> Self:
         raise NotImplementedError
 
@@ -117,10 +121,11 @@ class Shaped:
     def size(self) -> int:
         return self._spec.size
 
-    def reshape(self, *shape: int | Sequence[int]) -> Self:
+    def reshape(self, *shape: int | Sequence[int], copy: bool | None = None) -> Self:
         """Return the same memory in another shape. One length may be -1.
 
-        A view whose strides can't give that shape gives a read-only copy.
+        A view whose strides can't give that shape gives a read-only copy, or with `copy=False` raises
+        `ValueError`. `copy=True` always gives a writable copy.
         """
         lengths = _integers(shape)
         known = math.prod(n for n in lengths if n != -1)
@@ -129,7 +134,7 @@ class Shaped:
             settled = tuple(self.size // known if n == -1 else n for n in lengths)
         if min(settled, default=0) < 0 or math.prod(settled) != self.size:
             raise ValueError(f"can't reshape an array of shape {self.shape} to {lengths}")
-        return self._reshaped(settled)
+        return self._reshaped(settled) if copy is None else self._reshaped_as_asked(settled, copy=copy)
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Self:
         """Return a view with the axes permuted, by default reversed."""

@@ -191,8 +191,11 @@ def device(spec: Spec) -> Device:
     return Device(inventory.find(text)[0])
 
 
-def default_device(spec: Spec | None) -> Device:
-    """Return the best usable match of `spec`, or of what the enclosing block or the environment says."""
+def default_device(spec: Spec | None = None) -> Device:
+    """Return the best usable match of `spec`, or of what the enclosing block or the environment says.
+
+    A new Array goes there if the device holds its dtype. Asking opens nothing, and names no device.
+    """
     matching = inventory.find(ambient_spec() if spec is None else spec_text(spec))
     return Device(next((record for record in matching if not sessions.unusable(record)), matching[0]))
 

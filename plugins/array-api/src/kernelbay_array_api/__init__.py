@@ -8,18 +8,13 @@ from math import e, inf, nan, pi
 from kernelbay_array_api import fft, linalg
 from kernelbay_array_api._compaction.functions import compress as __kernelbay_compress__  # noqa: F401
 from kernelbay_array_api._compaction.functions import nonzero, repeat
-from kernelbay_array_api._creation.functions import (
-    arange,
-    asarray,
-    astype,
+from kernelbay_array_api._creation.conversion import asarray, astype, from_dlpack
+from kernelbay_array_api._creation.filled import (
     empty,
     empty_like,
     eye,
-    from_dlpack,
     full,
     full_like,
-    linspace,
-    meshgrid,
     ones,
     ones_like,
     tril,
@@ -27,6 +22,7 @@ from kernelbay_array_api._creation.functions import (
     zeros,
     zeros_like,
 )
+from kernelbay_array_api._creation.ranges import arange, linspace, meshgrid
 from kernelbay_array_api._dtypes import boolean as bool
 from kernelbay_array_api._dtypes import (
     can_cast,

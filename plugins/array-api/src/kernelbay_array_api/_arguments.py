@@ -10,6 +10,7 @@ import kernelbay as kb
 from kernelbay.plugin import DTYPES
 
 DType: TypeAlias = np.dtype[Any]
+HostArray: TypeAlias = np.ndarray[Any, DType]
 Shape: TypeAlias = tuple[int, ...]
 DeviceLike: TypeAlias = kb.Device | str | None
 

@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import kernelbay as kb
+from kernelbay.plugin import default_device
 from kernelbay_array_api import _dtypes as dt
 from kernelbay_array_api._arguments import DeviceLike, DType
 from kernelbay_array_api._public import public
@@ -12,8 +13,8 @@ MOST_DIMENSIONS = 32
 
 
 def home(device: DeviceLike) -> kb.Device:
-    """Return the device on which `kb.zeros` would put an array: the first of a spec that can be opened."""
-    return device if isinstance(device, kb.Device) else kb.empty(0, dtype=dt.int32, device=device).device
+    """Return the device on which `kb.zeros` would put an array."""
+    return device if isinstance(device, kb.Device) else default_device(device)
 
 
 def default_dtype(kind: str, device: DeviceLike) -> DType:

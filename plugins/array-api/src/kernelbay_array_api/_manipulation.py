@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import kernelbay as kb
+from kernelbay.plugin import broadcast_view
 from kernelbay_array_api import _arguments
 from kernelbay_array_api._arguments import Shape, array, axes_of, axis_of, integers
 from kernelbay_array_api._public import public
@@ -23,20 +24,14 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 @public
 def broadcast_to(x: kb.Array, /, shape: Shape) -> kb.Array:
-    """Return `x` repeated along new leading axes and those of length 1.
+    """Return a read-only view that repeats `x` along new leading axes and those of length 1.
 
     >>> xp.broadcast_to(xp.asarray([1, 2]), (2, 2)).numpy()
     array([[1, 2],
            [1, 2]])
     """
     x, shape = array(x), integers(shape)
-    if x.shape == shape:
-        return x
-    if np.broadcast_shapes(x.shape, shape) != shape:
-        raise ValueError(f"an array of shape {x.shape} can't be broadcast to {shape}")
-    result = kb.empty(shape, dtype=x.dtype, device=x.device)
-    result[...] = x
-    return result
+    return x if x.shape == shape else broadcast_view(x, shape)
 
 
 @public
@@ -119,11 +114,18 @@ def permute_dims(x: kb.Array, /, axes: tuple[int, ...]) -> kb.Array:
 def reshape(x: kb.Array, /, shape: Shape, *, copy: bool | None = None) -> kb.Array:
     """Return the elements in another shape, in which one length may be -1.
 
+    The result is a view if one is possible, unless `copy` is true. With `copy=False` it must be one.
+
     >>> xp.reshape(xp.arange(6), (2, -1)).shape
     (2, 3)
     """
-    x = array(x)
-    return (x.copy() if copy else x).reshape(integers(shape))
+    x, shape = array(x), integers(shape)
+    if copy is None:
+        try:
+            return x.reshape(shape, copy=False)
+        except ValueError:  # the method's own copy would be read-only. A bad shape raises again below.
+            copy = True
+    return x.reshape(shape, copy=copy)
 
 
 @public

@@ -8,7 +8,7 @@ import numpy as np
 
 import kernelbay as kb
 from kernelbay_array_api._arguments import DeviceLike, array, as_dtype, axis_of, integers
-from kernelbay_array_api._creation.functions import arange
+from kernelbay_array_api._creation.ranges import arange
 from kernelbay_array_api._inspection import default_dtype
 from kernelbay_array_api._public import public
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from kernelbay.plugin import Capabilities, DeviceInfo, Kernel, Op, hookimpl
 from kernelbay_array_api._compaction import ops as compaction
+from kernelbay_array_api._creation import ops as creation
+from kernelbay_array_api._indexing import ops as indexing
 from kernelbay_array_api._linalg import ops as linalg
 from kernelbay_array_api._reductions import ops as reductions
 from kernelbay_array_api._sorting import ops as sorting
@@ -20,6 +22,8 @@ _STANDARDS = (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 _FAMILIES: tuple[ModuleType, ...] = (
     compaction,
+    creation,
+    indexing,
     linalg,
     reductions,
     sorting,

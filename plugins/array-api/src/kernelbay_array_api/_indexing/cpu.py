@@ -1,0 +1,43 @@
+"""Prepares `take_along_axis` for the CPU."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelbay.plugin import Call, Kernel, Launch, Runtime
+from kernelbay_array_api._arguments import HostArray
+from kernelbay_array_api._indexing import loops, ops
+from kernelbay_cpu import kit
+
+COMPILED_FROM = 1 << 12
+"""NumPy picks fewer elements than this in some 20 µs, which would never repay a compiler."""
+_INDEX_EFFORT = 16
+"""Following an index takes as long as moving this many bytes, as in the backend's own gather."""
+
+
+def _is_compiled(call: Call) -> bool:
+    return call.outputs[0].size >= COMPILED_FROM and kit.jit_refusal() is None
+
+
+def _in_numpy(stream: Any, x: HostArray, indices: HostArray, out: HostArray) -> None:
+    out[...] = np.take_along_axis(x, indices, 1).reshape(out.shape)
+
+
+class TakeAlongAxis(Kernel):
+    def matches_stand_in(self, call: Call) -> bool:
+        return True
+
+    def prepare(self, runtime: Runtime, call: Call) -> Launch:
+        if not _is_compiled(call):
+            return _in_numpy
+        (source, wanted), result = call.inputs, call.outputs[0]
+        (word, parts), (_, count, inner) = ops.word_of(result.dtype), ops.extents(call)
+        effort = call.nbytes + _INDEX_EFFORT * result.size
+        run = kit.parallel(runtime, loops.take_lines(word, parts), result.size, nbytes=effort)
+        layout = (source.shape[1], count, inner), ops.steps(source), ops.steps(wanted)
+        return lambda stream, x, indices, out: run(
+            x.ravel().view(word), indices.ravel(), out.ravel().view(word), *layout
+        )
+
+
+KERNELS = {"array_api.take_along_axis": TakeAlongAxis()}
