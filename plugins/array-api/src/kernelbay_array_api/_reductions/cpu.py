@@ -1,13 +1,323 @@
-"""The CPU's kernels."""
+"""The CPU's kernels: NumPy for small calls, and else the loops of `cpu_folds` and `cpu_scans`.
+
+Lines are cut into pieces by their shape alone, so any number of threads gives the same bits.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from kernelbay.plugin import Call, Kernel, Launch, Runtime
-from kernelbay_array_api._reductions.ops import HOST_VERSIONS
+from kernelbay_array_api._arguments import DType, Shape
+from kernelbay_array_api._reductions import cpu_folds, cpu_scans, host, layout, ops
+from kernelbay_array_api._reductions.cpu_scans import Steps
+from kernelbay_array_api._reductions.host import HostArray
+from kernelbay_array_api._reductions.layout import Layout, pieces_of
+from kernelbay_cpu import kit
+
+COMPILED_FROM = 1 << 12
+"""With fewer elements, NumPy is done in about the time that it takes to launch a kernel."""
+
+_UINT8 = np.dtype(np.uint8)
 
 
-class InNumpy(Kernel):
+class _Compiled(Kernel, ABC):
+    def in_numpy(self, call: Call) -> bool:
+        return call.inputs[0].size < COMPILED_FROM
+
+    @abstractmethod
+    def fits(self, call: Call) -> bool:
+        """Say whether the compiled loops can follow the input's strides, none of which is negative."""
+
+    @abstractmethod
+    def compiled(self, runtime: Runtime, call: Call) -> Launch: ...
+
+    def refuses(self, call: Call) -> str | None:
+        return None if self.in_numpy(call) else kit.jit_refusal()
+
+    def takes_strides(self, call: Call) -> bool:
+        if self.in_numpy(call):
+            return layout.is_contiguous(call, 1)
+        return layout.runs_forwards(call) and self.fits(call)
+
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
-        version = HOST_VERSIONS[call.op]
+        if not self.in_numpy(call):
+            return self.compiled(runtime, call)
+        version = ops.HOST_VERSIONS[call.op]
         return lambda stream, x, out: version(call, x, out)
 
 
-KERNELS = dict.fromkeys(HOST_VERSIONS, InNumpy())
+class _Tile(NamedTuple):
+    """What a task takes. A line is cut only if it is twice as long, as joining the pieces takes time too."""
+
+    strip: int
+    elements: int
+    fewest_rows: int
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """The compiled part of a reduction."""
+
+    source: DType
+    result: DType
+    state: DType
+    kernel: Any
+
+
+class _Fold(_Compiled):
+    """One compiled pass reads the input. NumPy then joins its partial results, of which there are few."""
+
+    tile = _Tile(cpu_folds.WIDEST_STRIP, 1 << 17, 256)
+    effort = 1
+    """The time for an element, in that of reading it."""
+
+    @abstractmethod
+    def first_pass(self, call: Call, along_rows: bool) -> _Pass: ...
+
+    @abstractmethod
+    def join(self, call: Call, partials: HostArray, states: HostArray, axes: Shape, counts: HostArray) -> Any:
+        """Reduce the partial results along `axes`. `counts` has the rows of each piece."""
+
+    def states(self, job: cpu_folds.Job, dtype: DType) -> HostArray:
+        return np.empty(job.partials, dtype)
+
+    def tile_for(self, call: Call) -> _Tile:
+        return self.tile
+
+    def fits(self, call: Call) -> bool:
+        found = layout.layout_of(call)
+        return found is not None and (found.shape[2] == 1 or found.strides[2] == 1)
+
+    def matches_stand_in(self, call: Call) -> bool:
+        return call.outputs[0].dtype.kind in "biu"
+
+    def compiled(self, runtime: Runtime, call: Call) -> Launch:
+        found = layout.layout_of(call)
+        assert found is not None
+        (outer, _, inner), job = found.shape, self._job(call, found)
+        first = self.first_pass(call, inner == 1 and job.row_stride == 1)
+        tasks, nbytes = outer * job.pieces * pieces_of(inner, job.strip), self.effort * call.nbytes
+        run = kit.parallel(runtime, first.kernel, tasks, nbytes=nbytes, scratch=cpu_folds.SCRATCH)
+        shape = [job.pieces if at == found.main else run.length for at, run in enumerate(found.runs)]
+        axes = tuple(at for at, run in enumerate(found.runs) if run.reduced)
+        counts = np.minimum(job.span, job.length - job.span * np.arange(job.pieces))
+        counts = counts.reshape(-1, *[1] * (len(shape) - found.main - 1))
+        deliver, is_direct = _delivery(call, found), found.keeps_order and not job.partials
+
+        def launch(stream: Any, x: HostArray, out: HostArray) -> None:
+            results, states = out if is_direct else np.empty(shape, out.dtype), self.states(job, first.state)
+            run(layout.memory_of(x).view(first.source), results.reshape(-1).view(first.result), states, job)
+            if job.partials:
+                with np.errstate(all="ignore"):
+                    results = self.join(call, results, states, axes, counts)
+            if not is_direct:
+                deliver(results, out)
+
+        return launch
+
+    def _job(self, call: Call, found: Layout) -> cpu_folds.Job:
+        (outer, length, inner), tile = found.shape, self.tile_for(call)
+        strip = min(inner, tile.strip)
+        span = pieces_of(length, max(length // max(tile.elements // strip, tile.fewest_rows), 1))
+        pieces = pieces_of(length, span)
+        partials = outer * pieces * inner
+        return cpu_folds.Job(
+            *(length, inner, *found.strides[:2], span, pieces, strip),
+            partials=0 if partials == call.outputs[0].size else partials,
+            divisor=host.divisor(call) if "correction" in call.options else 1.0,
+            root=call.options.get("root", False),
+        )  # fmt: skip
+
+
+def _delivery(call: Call, found: Layout) -> Callable[[HostArray, HostArray], None]:
+    """Return what copies results from the input's order in memory to the result's."""
+    lengths, rising = call.inputs[0].shape, sorted(found.kept)
+    shape, order = [lengths[axis] for axis in found.kept], [found.kept.index(axis) for axis in rising]
+    target = [lengths[axis] for axis in rising]
+    return lambda results, out: np.copyto(out.reshape(target), np.reshape(results, shape).transpose(order))
+
+
+class Sum(_Fold):
+    def first_pass(self, call: Call, along_rows: bool) -> _Pass:
+        return _Pass(*call.dtypes, _UINT8, cpu_folds.arithmetic(False, *call.dtypes, along_rows))
+
+    def join(self, call: Call, partials: HostArray, states: HostArray, axes: Shape, counts: HostArray) -> Any:
+        return np.add.reduce(partials, axes, partials.dtype)
+
+
+class Product(_Fold):
+    """Each line of floats is multiplied in order, as one piece. Where that can't be, NumPy does no worse."""
+
+    effort = 2
+
+    def in_numpy(self, call: Call) -> bool:
+        if super().in_numpy(call) or (kind := call.outputs[0].dtype.kind) == "c":
+            return True
+        return kind == "f" and (found := layout.layout_of(call)) is not None and not found.is_flat
+
+    def tile_for(self, call: Call) -> _Tile:
+        """Narrow strips give the threads work where the lines can't be cut."""
+        return _Tile(256, 0, call.inputs[0].size) if call.outputs[0].dtype.kind == "f" else self.tile
+
+    def first_pass(self, call: Call, along_rows: bool) -> _Pass:
+        return _Pass(*call.dtypes, _UINT8, cpu_folds.arithmetic(True, *call.dtypes, along_rows))
+
+    def join(self, call: Call, partials: HostArray, states: HostArray, axes: Shape, counts: HostArray) -> Any:
+        return np.multiply.reduce(partials, axes, partials.dtype)
+
+
+class Variance(_Fold):
+    tile = _Tile(512, 1 << 15, 128)  # which is read twice, and so should fit the L2 cache
+    effort = 3
+
+    def first_pass(self, call: Call, along_rows: bool) -> _Pass:
+        return _Pass(*call.dtypes, np.dtype(np.float64), cpu_folds.variance(*call.dtypes, along_rows))
+
+    def states(self, job: cpu_folds.Job, dtype: DType) -> HostArray:
+        return np.empty(3 * job.partials, dtype)
+
+    def join(self, call: Call, partials: HostArray, states: HostArray, axes: Shape, counts: HostArray) -> Any:
+        origins, means, squares = states.reshape(3, *partials.shape)
+        means += origins - origins[tuple(slice(1 if at in axes else None) for at in range(partials.ndim))]
+        means -= np.add.reduce(means * counts, axes, keepdims=True) / (
+            call.inputs[0].size // call.outputs[0].size
+        )
+        within, between = np.add.reduce(squares, axes), np.add.reduce(means * means * counts, axes)
+        # Values whose differences overflow leave `between` as NaN, though each of them is finite.
+        variance = (within + np.where(np.isnan(between), np.inf, between)) / host.divisor(call)
+        return np.sqrt(variance) if call.options["root"] else variance
+
+
+class Argmin(_Fold):
+    def fits(self, call: Call) -> bool:
+        return super().fits(call) and (found := layout.layout_of(call)) is not None and found.is_flat
+
+    def first_pass(self, call: Call, along_rows: bool) -> _Pass:
+        source, result = call.dtypes
+        return _Pass(
+            source, result, _UINT8 if source.kind == "b" else source, cpu_folds.argmin(source, along_rows)
+        )
+
+    def join(self, call: Call, partials: HostArray, states: HostArray, axes: Shape, counts: HostArray) -> Any:
+        return np.take_along_axis(
+            partials, states.reshape(partials.shape).argmin(axes[0], keepdims=True), axes[0]
+        )
+
+
+def _for_truth(dtype: DType) -> DType:
+    """Integers and bools of one size share their kernels."""
+    return dtype if dtype.kind == "f" else np.dtype(f"u{dtype.itemsize}")
+
+
+class Count(Sum):
+    def first_pass(self, call: Call, along_rows: bool) -> _Pass:
+        source = _for_truth(call.inputs[0].dtype)
+        return _Pass(source, call.outputs[0].dtype, _UINT8, cpu_folds.truth(source, False, False, along_rows))
+
+
+class Search(_Fold):
+    """`any`, or `all` as the search for a zero."""
+
+    def __init__(self, for_zero: bool) -> None:
+        self._for_zero = for_zero
+        self._combine = np.logical_and if for_zero else np.logical_or
+
+    def first_pass(self, call: Call, along_rows: bool) -> _Pass:
+        source = _for_truth(call.inputs[0].dtype)
+        return _Pass(source, _UINT8, _UINT8, cpu_folds.truth(source, self._for_zero, True, along_rows))
+
+    def states(self, job: cpu_folds.Job, dtype: DType) -> HostArray:
+        return np.zeros(job.partials // job.pieces, dtype)
+
+    def join(self, call: Call, partials: HostArray, states: HostArray, axes: Shape, counts: HostArray) -> Any:
+        return self._combine.reduce(partials, axes)
+
+    def compiled(self, runtime: Runtime, call: Call) -> Launch:
+        search = super().compiled(runtime, call)
+        if call.outputs[0].size > 1:
+            return search
+        shape, for_zero = call.inputs[0].shape, self._for_zero
+        start = (*[0] * (len(shape) - 1), slice(256))
+
+        def launch(stream: Any, x: HostArray, out: HostArray) -> None:
+            """The first few values often settle the answer, and then no thread need be woken."""
+            if np.count_nonzero(some := x[start]) == (some.size if for_zero else 0):
+                search(stream, x, out)
+            else:
+                out.fill(not for_zero)
+
+        return launch
+
+
+class Scan(_Compiled):
+    # The totals of a strip stay in the L1 cache. A few strips give the threads work, but each row of a narrow
+    # one is too short a read for the processor to fetch ahead.
+    _WIDEST_STRIP, _NARROWEST_STRIP, _STRIPS = 1024, 256, 8
+    # Where lines are adjacent in only one of the two arrays, each is a stream of its own in the other.
+    _TURNED_STRIP = 16
+
+    def __init__(self, multiplies: bool) -> None:
+        self._multiplies = multiplies
+
+    def fits(self, call: Call) -> bool:
+        return True
+
+    def matches_stand_in(self, call: Call) -> bool:
+        """NumPy may fuse the steps of a complex product."""
+        return not (self._multiplies and call.outputs[0].dtype.kind == "c")
+
+    def compiled(self, runtime: Runtime, call: Call) -> Launch:
+        (outer, length, inner), initial = call.inputs[0].shape, call.options["include_initial"]
+        run, identity = self._runner(runtime, call, (outer, length + initial, inner)), int(self._multiplies)
+
+        def launch(stream: Any, x: HostArray, out: HostArray) -> None:
+            if initial:
+                out.reshape(outer, -1, inner)[:, 0] = identity
+            run(layout.memory_of(x), out.reshape(-1)[initial * inner :])
+
+        return launch
+
+    def _runner(self, runtime: Runtime, call: Call, target: Shape) -> Callable[[HostArray, HostArray], None]:
+        (outer, length, inner), (source, result) = call.inputs[0].shape, call.dtypes
+        reading, writing = Steps(*layout.source_strides(call)), Steps(*layout.c_strides(target))
+        nbytes = 2 * call.nbytes
+        if inner == 1 and (outer == 1 or reading.row <= reading.slab):
+            run = kit.parallel(
+                runtime, cpu_scans.rows(self._multiplies, source, result), outer, nbytes=nbytes
+            )
+            return lambda x, out: run(x, out, length, reading, writing)
+        if inner == 1:  # the lines are the columns of a transposed array
+            outer, inner, reading, writing = 1, outer, Steps(*reading[::-1]), Steps(*writing[::-1])
+        adjacent, strip = reading.column == writing.column == 1, self._TURNED_STRIP
+        if adjacent:
+            strip = (
+                math.ceil(inner * min(outer / self._STRIPS, 1) / self._NARROWEST_STRIP)
+                * self._NARROWEST_STRIP
+            )
+            strip = min(strip, self._WIDEST_STRIP)
+        kernel, scratch = (
+            cpu_scans.columns(self._multiplies, source, result, adjacent),
+            cpu_scans.work_dtype(result),
+        )
+        run = kit.parallel(
+            runtime, kernel, outer * pieces_of(inner, strip), nbytes=nbytes, scratch=(strip, scratch)
+        )
+        return lambda x, out: run(x, out, length, inner, reading, writing)
+
+
+KERNELS: dict[str, Kernel] = {
+    ops.SUM.name: Sum(),
+    ops.PROD.name: Product(),
+    ops.VAR.name: Variance(),
+    ops.ARGMIN.name: Argmin(),
+    ops.COUNT_NONZERO.name: Count(),
+    ops.ANY.name: Search(for_zero=False),
+    ops.ALL.name: Search(for_zero=True),
+    ops.CUMULATIVE_SUM.name: Scan(multiplies=False),
+    ops.CUMULATIVE_PROD.name: Scan(multiplies=True),
+}

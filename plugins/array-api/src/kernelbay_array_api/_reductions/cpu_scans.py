@@ -1,0 +1,84 @@
+"""The CPU's compiled scans. Each line is taken in order, so float64 and integers give NumPy's very bits."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelbay_array_api._arguments import DType
+from kernelbay_array_api._reductions.cpu_folds import Function, Source
+from kernelbay_array_api._reductions.host import accumulator
+from kernelbay_cpu import kit
+
+
+class Steps(NamedTuple):
+    """The strides of an array of (outer, length, inner)."""
+
+    slab: int
+    row: int
+    column: int
+
+
+def work_dtype(result: DType) -> DType:
+    """Integers are unsigned, as LLVM may assume that signed ones never overflow."""
+    return np.dtype(np.uint64) if result.kind in "iu" else accumulator(result)
+
+
+def _combiner(multiplies: bool) -> Function:
+    return kit.inlined(lambda a, b: a * b if multiplies else a + b)
+
+
+@kit.kernel
+def rows(multiplies: bool, source: DType, result: DType) -> Source:
+    """A task is one line, where `inner` is 1."""
+    combine, widen = _combiner(multiplies), work_dtype(result).type
+
+    def run(x: Any, out: Any, length: int, reading: Steps, writing: Steps, first: int, last: int) -> None:
+        for line in range(first, last):
+            values, results = kit.at(x, line * reading.slab), kit.at(out, line * writing.slab)
+            total = widen(values[0])
+            results[0] = total
+            for row in range(1, length):
+                total = combine(total, widen(values[row * reading.row]))
+                results[row] = total
+
+    return run, [kit.array(source), kit.array(result), int, Steps, Steps, int, int]
+
+
+@kit.kernel
+def columns(multiplies: bool, source: DType, result: DType, adjacent: bool) -> Source:
+    """A task is a strip of as many lines as `scratch` is long. They may be `adjacent` in both arrays."""
+    work = work_dtype(result)
+    combine, widen = _combiner(multiplies), work.type
+
+    def run(
+        x: Any,
+        out: Any,
+        length: int,
+        inner: int,
+        reading: Steps,
+        writing: Steps,
+        scratch: Any,
+        first: int,
+        last: int,
+    ) -> None:
+        strip, totals = len(scratch), kit.at(scratch, 0)
+        strips = (inner + strip - 1) // strip
+        slab, left = first // strips, first % strips * strip
+        read, write = 1 if adjacent else reading.column, 1 if adjacent else writing.column
+        for _ in range(first, last):
+            width = strip if left + strip < inner else inner - left
+            values = kit.at(x, slab * reading.slab + left * read)
+            results = kit.at(out, slab * writing.slab + left * write)
+            for column in range(width):
+                totals[column] = widen(values[column * read])
+                results[column * write] = totals[column]
+            for _ in range(1, length):
+                values, results = kit.at(values, reading.row), kit.at(results, writing.row)
+                for column in range(width):
+                    total = combine(totals[column], widen(values[column * read]))
+                    totals[column], results[column * write] = total, total
+            left += strip
+            if left >= inner:
+                slab, left = slab + 1, 0
+
+    return run, [kit.array(source), kit.array(result), int, int, Steps, Steps, kit.array(work), int, int]
