@@ -54,7 +54,7 @@ def test_assigning_an_array_to_itself_reads_before_it_writes(any_device):
     assert np.array_equal(x, CUBE[::-1, ::-1])
 
 
-@pytest.mark.parametrize("key", [3, -4, (0, 0, 0, 0), (..., ...), 1.0, True, [0], np.array([0]), "a"])
+@pytest.mark.parametrize("key", [3, -4, (0, 0, 0, 0), (..., ...), 1.0, [3], np.array([0.0]), "a"])
 def test_a_bad_index_is_an_index_error(key):
     x = kb.asarray(CUBE, device="cpu")
     with pytest.raises(IndexError):

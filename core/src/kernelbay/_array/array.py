@@ -6,14 +6,16 @@ import numpy as np
 import numpy.typing as npt
 
 from kernelbay._array import copying, export, namespace
-from kernelbay._array.indexing import Shaped, locate
+from kernelbay._array.indexing import check_assignable, is_basic, locate
+from kernelbay._array.methods import Methods
+from kernelbay._array.numpy_functions import ArrayFunction
 from kernelbay._array.operators import Operators
 from kernelbay._base.bounded import remember
 from kernelbay._base.dtypes import DType, HostArray, canonical
 from kernelbay._base.errors import KernelbayError, NotSupportedError
 from kernelbay._base.lifecycle import when_stale
 from kernelbay._contract.kernels import ArraySpec
-from kernelbay._contract.layout import Axes, reshaped_strides, spreads
+from kernelbay._contract.layout import Axes, reshaped_strides
 from kernelbay._contract.ops import CATALOG
 from kernelbay._devices.buffer import Buffer
 from kernelbay._devices.device import Device, Spec, spec_text
@@ -29,13 +31,14 @@ from kernelbay._runtime.storage import Storage
 
 _RESHAPED = "reshaping this view had to copy it. Assign with x[key] = ..., or take .copy() first."
 _NO_BYTES = "the buffer of a view that is not contiguous is a copy. Assign with x[key] = ... instead."
+_NO_IMAGINARY = "a real array has no imaginary part. Convert it with astype() first."
 _SHOWN_ELEMENTS = 1000
 _HOMES_KEPT = 256
 _homes: dict[tuple[str, DType], Session] = {}
 _new, _new_tuple, _register = object.__new__, tuple.__new__, views.register
 
 
-class Array(Shaped, Operators):
+class Array(Methods, Operators):
     """An array on a device. Ops on it return Arrays, and may return before they have run.
 
     Make one with `asarray`, `empty`, `zeros` or `from_dlpack`. Indexing and transposing give views. A write
@@ -74,6 +77,14 @@ class Array(Shaped, Operators):
         """Wait for the values, and return a copy of them on the host."""
         return self._to_host()
 
+    def to_numpy(self) -> HostArray:
+        """The same as `numpy`, under the name that Matplotlib and xarray look for."""
+        return self._to_host()
+
+    def tolist(self) -> Any:
+        """Return the values as nested lists of Python numbers."""
+        return self._to_host().tolist()
+
     def item(self) -> Any:
         """Return the only element as a Python number."""
         if self.size != 1:
@@ -109,13 +120,51 @@ class Array(Shaped, Operators):
         """Return a writable copy on the same device."""
         return self._duplicate()
 
-    def astype(self, dtype: npt.DTypeLike) -> Self:
-        """Return a writable copy, converted as NumPy's `astype` does."""
+    def astype(self, dtype: npt.DTypeLike, *, copy: bool = True) -> Self:
+        """Return a writable copy, converted as NumPy's `astype` does.
+
+        With `copy=False`, an array that has the dtype already is returned as it is.
+        """
         dtype = canonical(dtype)
+        if not copy and dtype == self.dtype:
+            return self
         converted: Self = (
             self.copy() if dtype == self.dtype else apply(CATALOG["astype"], (self,), {"dtype": dtype})
         )
         return converted
+
+    @property
+    def real(self) -> Self:
+        """A view of the real parts. A real array is its own."""
+        return self._part(0) if self.dtype.kind == "c" else self
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> Self:
+        """A view of the imaginary parts, or read-only zeros for a real array."""
+        if self.dtype.kind == "c":
+            return self._part(1)
+        self._storage.region()  # raises if freed or closed
+        zeros = storage.allocate(self._storage.session, self.nbytes)
+        storage.zero(zeros)
+        return self._over(zeros._replace(read_only=_NO_IMAGINARY), self._spec)
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self.imag[...] = value
+
+    def _part(self, index: int) -> Self:
+        held, spec = self._storage, self._spec
+        dtype = np.finfo(spec.dtype).dtype
+        strides = tuple(2 * step for step in (held.layout or layout_of(spec.shape, None, spec.dtype)).strides)
+        view = self._view(held, held.offset + index * dtype.itemsize, layout_of(spec.shape, strides, dtype))
+        return self._part(index) if view is None else view
+
+    def _contiguous(self) -> Self:
+        return self._duplicate() if self._storage.is_strided() else self
 
     def _read_only_copy(self, why: str) -> Storage:
         return self._duplicate()._storage._replace(read_only=self._storage.read_only or why)
@@ -168,7 +217,17 @@ class Array(Shaped, Operators):
     def __getitem__(self, key: Any) -> Self:
         held, spec = self._storage, self._spec
         own = held.layout or layout_of(spec.shape, None, spec.dtype)
-        offset, layout = locate(own, key)
+        try:
+            offset, layout = locate(own, key)
+        except IndexError:  # finding out this way costs a slice nothing
+            if is_basic(key):
+                raise
+            layout = None
+        if layout is None:
+            import kernelbay._array.advanced.reading as reading
+
+            selected: Self = reading.select(self, key)
+            return selected
         view = self._view(held, held.offset + offset, layout)
         if view is None:
             return self[key]
@@ -196,7 +255,17 @@ class Array(Shaped, Operators):
     def __setitem__(self, key: Any, value: Any) -> None:
         held, dtype = self._storage, self._spec.dtype
         held.check_writable()
-        offset, layout = locate(held.layout or layout_of(self._spec.shape, None, dtype), key)
+        try:
+            offset, layout = locate(held.layout or layout_of(self._spec.shape, None, dtype), key)
+        except IndexError:
+            if is_basic(key):
+                raise
+            layout = None
+        if layout is None:
+            import kernelbay._array.advanced.writing as writing
+
+            writing.assign(self, key, value)
+            return
         target = _new_tuple(Storage, (held.allocation, held.offset + offset, layout.nbytes, None, layout))
         if not isinstance(value, ArrayBase):
             value = clean(host_array(value, dtype), dtype)
@@ -204,11 +273,8 @@ class Array(Shaped, Operators):
             return
         elif value._spec.dtype != dtype:
             value = apply(CATALOG["astype"], (value,), {"dtype": dtype})
-        shape, part = value.shape, layout.spec.shape
-        while len(shape) > len(part) and shape[0] == 1:
-            shape = shape[1:]
-        if shape != part and not spreads(shape, part):
-            raise ValueError(f"can't assign values of shape {value.shape} to a part of shape {part}")
+        if value.shape != layout.spec.shape:
+            check_assignable(value.shape, layout.spec.shape)
         if not layout.nbytes:
             return
         views.before_write(self, target)
@@ -224,7 +290,7 @@ class Array(Shaped, Operators):
 
     def __bool__(self) -> bool:
         if self.size != 1:
-            raise ValueError(f"the truth of an array of shape {self.shape} is ambiguous. Use .numpy().any().")
+            raise ValueError(f"the truth of an array of shape {self.shape} is ambiguous. Use any() or all().")
         return bool(self.item())
 
     def __int__(self) -> int:
@@ -244,6 +310,18 @@ class Array(Shaped, Operators):
             )
         index: int = self._to_host().item()
         return index
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if self.shape:
+            raise TypeError(f"an array of shape {self.shape} is not one number. Use x.round().")
+        return round(self.item()) if ndigits is None else self.round(ndigits)
+
+    def __format__(self, spec: str) -> str:
+        if self.shape and spec:
+            raise TypeError(
+                f"an array of shape {self.shape} is not one number, so it takes no format {spec!r}"
+            )
+        return str(self) if self.shape else format(self._to_host()[()], spec)
 
     def _number(self) -> Any:
         if self.size != 1:
@@ -276,6 +354,8 @@ class Array(Shaped, Operators):
 
     # A property, so that without the plugin other libraries find no attribute, and read host data.
     __array_namespace__ = property(namespace.method, doc=namespace.array_namespace.__doc__)
+
+    __array_function__ = ArrayFunction()
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return export.dlpack_device(self)

@@ -7,12 +7,16 @@ import numpy as np
 
 from kernelbay._base.bounded import remember
 from kernelbay._base.dtypes import HostArray
+from kernelbay._contract.ops import CATALOG
+from kernelbay._dispatch.apply import apply
 from kernelbay._execution.operands import ArrayBase
 
 Bounds = tuple[int, int]
 
 _LARGEST_HOST_COPY = 64 << 10
 _RANGES_KEPT = 16
+_CHECKED_ON_HOST = 1 << 18
+"""Bytes of indices that are quicker to download than to reduce twice."""
 
 
 def note_upload(array: ArrayBase, values: HostArray) -> None:
@@ -23,6 +27,28 @@ def note_upload(array: ArrayBase, values: HostArray) -> None:
     held = array._storage
     if held.nbytes <= _LARGEST_HOST_COPY:
         held.allocation.block.known = {(held.offset, held.nbytes, values.dtype, None): values.tobytes()}
+
+
+def checked_bounds(indices: Any, length: int, axis: int | None) -> Bounds:
+    """Return `index_bounds`, or raise `IndexError` if an index is outside an axis of `length`."""
+    bounds = index_bounds(indices, length, _extremes)
+    for index in bounds:
+        if not -length <= index < length:
+            raise IndexError(f"index {index} is out of bounds for axis {axis} of length {length}")
+    return bounds
+
+
+def _extremes(indices: Any) -> Bounds:
+    if not isinstance(indices, np.ndarray):
+        reducible = indices.nbytes > _CHECKED_ON_HOST and all(
+            indices.device.supports(name, indices.dtype) for name in ("min", "max")
+        )
+        if reducible:
+            options = {"axis": None, "keepdims": False}
+            least, most = (apply(CATALOG[name], (indices,), options) for name in ("min", "max"))
+            return int(least), int(most)
+        indices = indices.numpy()
+    return int(indices.min()), int(indices.max())
 
 
 def index_bounds(indices: Any, length: int, measure: Callable[[Any], Bounds]) -> Bounds:

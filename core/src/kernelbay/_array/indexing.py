@@ -7,9 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from kernelbay._base.checks import one_of
 from kernelbay._base.dtypes import DType
 from kernelbay._contract.kernels import ArraySpec
-from kernelbay._contract.layout import Axes
+from kernelbay._contract.layout import Axes, spreads
 from kernelbay._runtime.layouts import Layout, layout_of, rows_of
 
 
@@ -77,13 +78,30 @@ def _axes_left_out(shape: Axes, parts: tuple[Any, ...]) -> int:
 def _position(part: Any, axis: int, length: int) -> int:
     if isinstance(part, bool) or not isinstance(part, int | np.integer):
         raise IndexError(
-            f"an Array takes integers, slices, None and ... as indices, not {type(part).__name__}. "
+            "a composition takes integers, slices, None and ... as indices. "
             "Use kb.gather and kb.scatter for an array of indices, and kb.where for a mask."
         )
     index = operator.index(part)
     if not -length <= index < length:
         raise IndexError(f"index {index} is out of bounds for axis {axis} of length {length}")
     return index % length
+
+
+def is_basic(key: Any) -> bool:
+    """Say whether `locate` can read all the parts of a key."""
+    for part in key if isinstance(key, tuple) else (key,):
+        if not (type(part) in (slice, int) or part is None or part is Ellipsis):
+            return False
+    return True
+
+
+def check_assignable(values: Axes, part: Axes) -> None:
+    """Raise unless values of one shape can be assigned to another. NumPy ignores leading axes of length 1."""
+    shape = values
+    while len(shape) > len(part) and shape[0] == 1:
+        shape = shape[1:]
+    if shape != part and not spreads(shape, part):
+        raise ValueError(f"can't assign values of shape {values} to a part of shape {part}")
 
 
 class Shaped:
@@ -100,6 +118,9 @@ class Shaped:
         return self._reshaped(shape)
 
     def _permuted(self, order: Axes) -> Self:
+        raise NotImplementedError
+
+    def _contiguous(self) -> Self:
         raise NotImplementedError
 
     def __getitem__(self, key: Any) -> Self:
@@ -121,6 +142,10 @@ class Shaped:
     def size(self) -> int:
         return self._spec.size
 
+    @property
+    def itemsize(self) -> int:
+        return self._spec.dtype.itemsize
+
     def reshape(self, *shape: int | Sequence[int], copy: bool | None = None) -> Self:
         """Return the same memory in another shape. One length may be -1.
 
@@ -135,6 +160,36 @@ class Shaped:
         if min(settled, default=0) < 0 or math.prod(settled) != self.size:
             raise ValueError(f"can't reshape an array of shape {self.shape} to {lengths}")
         return self._reshaped(settled) if copy is None else self._reshaped_as_asked(settled, copy=copy)
+
+    def ravel(self, order: str = "C") -> Self:
+        """Return the elements along one axis: the same memory if they lie in that order, and else a copy."""
+        return self._in_order(order)._contiguous()._reshaped((self.size,))
+
+    def flatten(self, order: str = "C") -> Self:
+        """Return a copy of the elements along one axis."""
+        return self._in_order(order)._reshaped_as_asked((self.size,), copy=True)
+
+    def _in_order(self, order: str) -> Self:
+        return self if one_of("order", order, "CF") == "C" else self.T
+
+    def squeeze(self, axis: int | Sequence[int] | None = None) -> Self:
+        """Return the same memory without axes of length 1, by default without any."""
+        shape = self.shape
+        if axis is None or (not shape and type(axis) is int and axis in (0, -1)):
+            return self._reshaped(tuple(n for n in shape if n != 1))
+        dropped = np.lib.array_utils.normalize_axis_tuple(_integers((axis,)), len(shape))
+        if any(shape[at] != 1 for at in dropped):
+            raise ValueError(
+                f"can't squeeze axis {axis} of an array of shape {shape}, as its length is not 1"
+            )
+        return self._reshaped(tuple(n for at, n in enumerate(shape) if at not in dropped))
+
+    def swapaxes(self, axis1: int, axis2: int, /) -> Self:
+        """Return a view with two axes exchanged."""
+        order = list(range(self.ndim))
+        first, second = (np.lib.array_utils.normalize_axis_index(axis, self.ndim) for axis in (axis1, axis2))
+        order[first], order[second] = second, first
+        return self._permuted(tuple(order))
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Self:
         """Return a view with the axes permuted, by default reversed."""

@@ -6,7 +6,8 @@ That says which devices can run it, and at what cost. To compute, the same funct
 import math
 from typing import Any, NoReturn, Self
 
-from kernelbay._array.indexing import Shaped, window
+from kernelbay._array.indexing import window
+from kernelbay._array.methods import Methods
 from kernelbay._contract.kernels import ArraySpec, Call
 from kernelbay._contract.layout import Axes, c_strides
 from kernelbay._contract.ops import CATALOG, Op
@@ -15,7 +16,7 @@ from kernelbay._graph.tracing import Traced, record
 from kernelbay._registry import routes
 
 
-class Placeholder(Shaped, Traced):  # type: ignore[misc]  # it has the indexing that `Traced` refuses
+class Placeholder(Methods, Traced):  # type: ignore[misc]  # it has the indexing that `Traced` refuses
     """Stands for an Array of a known shape."""
 
     __slots__ = ()
@@ -34,6 +35,9 @@ class Placeholder(Shaped, Traced):  # type: ignore[misc]  # it has the indexing 
     def _reshaped(self, shape: tuple[int, ...]) -> Self:
         return type(self)(Node(ArraySpec(shape, self.dtype), (self.node,)))
 
+    def _contiguous(self) -> Self:
+        return self
+
     def _permuted(self, order: Axes) -> Self:
         strides = c_strides(self.shape)
         return self._read(tuple(self.shape[a] for a in order), 0, tuple(strides[a] for a in order))
@@ -51,7 +55,7 @@ class Placeholder(Shaped, Traced):  # type: ignore[misc]  # it has the indexing 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
             f"a composition can't use .{name}, as it is first run on stand-ins without data. It has the ops, "
-            "operators, indexing, shape, dtype, astype, reshape and transpose."
+            "operators, indexing, shape, dtype, astype, and the methods that reshape or that ops compute."
         )
 
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from kernelbay._array.methods import can_round, rounded
 from kernelbay._array.ufuncs import LOGIC, op_of
 from kernelbay._base.dtypes import DType, canonical, comparable, floating
 from kernelbay._contract.kernels import ArraySpec
@@ -175,7 +176,24 @@ class Traced(Value):
     def conj(self) -> "Traced":
         return _named("conj", self)
 
-    def astype(self, dtype: Any) -> Self:
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def clip(self, min: Any = None, max: Any = None) -> Any:
+        return _clip(self, min, max)
+
+    def round(self, decimals: int = 0) -> Any:
+        kind, decimals = self.dtype.kind, operator.index(decimals)
+        if kind in "iu" and decimals >= 0:
+            return self.astype(self.dtype)
+        if not can_round(kind, decimals):
+            _refuse(f"round {self.dtype} to {decimals} decimals", "Do that outside.")
+        return rounded(self, decimals)
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+        if not copy and canonical(dtype) == self.dtype:
+            return self
         return type(self)(_converted(self.node, canonical(dtype)))
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
@@ -184,7 +202,7 @@ class Traced(Value):
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
             f"a fused function can't use .{name}: it sees one element at a time, "
-            "with only dtype, astype, real, imag and conj"
+            "with only dtype, itemsize, astype, real, imag, conj, clip and round"
         )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from kernelbay._array.array import Array
-from kernelbay._array.bounds import index_bounds
+from kernelbay._array.bounds import checked_bounds
 from kernelbay._array.types import ArrayLike, DeviceLike, Out
 from kernelbay._base.dtypes import canonical
 from kernelbay._contract.kernels import ArraySpec, Call
@@ -21,12 +21,10 @@ from kernelbay._contract.ops import Cost, Op
 from kernelbay._dispatch.apply import apply
 from kernelbay._dispatch.arguments import Symbol, array, integer, word
 from kernelbay._dispatch.dry_run import DryRun
-from kernelbay._ops import checks, reductions
+from kernelbay._ops import checks
 from kernelbay._ops.operands import around, taken_shape
 
 _INDEX = np.dtype(np.int64)
-_CHECKED_ON_HOST = 1 << 18
-"""Bytes of indices that are quicker to download than to reduce twice."""
 
 
 def gather(
@@ -80,9 +78,7 @@ def _checked(indices: Any, x: Any, axis: int | None, device: object) -> Any:
         or _all_count_from_the_start(positions, length)
     ):
         return positions
-    for index in index_bounds(positions, length, _extremes):
-        if not -length <= index < length:
-            raise IndexError(f"index {index} is out of bounds for axis {axis} of length {length}")
+    checked_bounds(positions, length, axis)
     return positions
 
 
@@ -91,18 +87,6 @@ def _all_count_from_the_start(positions: Any, length: int) -> bool:
     if isinstance(positions, Array) or positions.itemsize < 8:
         return False
     return bool(np.maximum.reduce(positions.view(positions.dtype.str.replace("i", "u")), None) < length)
-
-
-def _extremes(positions: Any) -> tuple[int, int]:
-    if isinstance(positions, Array):
-        reducible = positions.nbytes > _CHECKED_ON_HOST and all(
-            positions.device.supports(name, positions.dtype) for name in ("min", "max")
-        )
-        if reducible:
-            least, most = reductions.min(positions), reductions.max(positions)
-            return int(least), int(most)
-        positions = positions.numpy()
-    return int(positions.min()), int(positions.max())
 
 
 def _spread(updates: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:

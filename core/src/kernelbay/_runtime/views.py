@@ -87,11 +87,14 @@ def pinned(holders: Iterable[Holder], use: Callable[..., T], *arguments: Any) ->
             _pins.pop(lock, None)
 
 
-def before_write(writer: Holder, target: Storage) -> None:
-    """Detach the other views of `target`, which is all or a part of the memory of `writer`."""
+def before_write(writer: Holder, target: Storage, touches: Callable[[Storage], bool] | None = None) -> None:
+    """Detach the other views of `target`, which is all or a part of the memory of `writer`.
+
+    If only some elements of `target` are written, `touches` says whether a view has any of them.
+    """
     target.check_writable()
     if target.allocation.views is not None and target.nbytes:
-        _detach_from(target, writer, OVERWRITTEN)
+        _detach_from(target, writer, OVERWRITTEN, touches)
 
 
 def end_views(allocation: Allocation, why: str) -> None:
@@ -101,13 +104,17 @@ def end_views(allocation: Allocation, why: str) -> None:
     _detach_from(Storage(allocation, 0, allocation.nbytes), None, why)
 
 
-def _detach_from(target: Storage, writer: Holder | None, why: str) -> None:
+def _detach_from(
+    target: Storage, writer: Holder | None, why: str, touches: Callable[[Storage], bool] | None = None
+) -> None:
     live, found = target.allocation.views, True
     assert live is not None
     while found:  # again, as other threads may have taken views of these before they were detached
         found = False
         for view in live.near(target.offset, target.nbytes):
-            if view is not writer and _reaches(view._storage, target) and not _is_source(view, writer):
+            if view is writer or not _reaches(held := view._storage, target) or _is_source(view, writer):
+                continue
+            if touches is None or touches(held):
                 detach(view, why)
                 found = True
     if _pins:

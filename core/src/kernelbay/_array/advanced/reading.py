@@ -1,0 +1,78 @@
+"""`x[key]` with index arrays or masks."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kernelbay._array import namespace
+from kernelbay._array.advanced import host_memory, keys
+from kernelbay._array.advanced.keys import Selection
+from kernelbay._array.indexing import locate
+from kernelbay._base.compiles import allow_stand_ins
+from kernelbay._contract.array_spec import ArraySpec
+from kernelbay._contract.ops import CATALOG
+from kernelbay._dispatch.apply import apply
+from kernelbay._runtime.layouts import Layout, layout_of
+
+
+def select(x: Any, key: Any) -> Any:
+    session = x._storage.allocation.session
+    parts, arrays = keys.split(key, session)
+    if not arrays:
+        view = x[tuple(parts)]
+        # A 0-d Array stands for NumPy's scalar, but with a 0-d ndarray NumPy gives a copy.
+        given = key if isinstance(key, tuple) else (key,)
+        return view.copy() if view.ndim and any(isinstance(part, np.ndarray) for part in given) else view
+    reachable = host_memory.is_reachable(session)
+    if reachable and _is_plainly_small(x._spec, parts, arrays):
+        return host_memory.read(x, parts)
+    selection = keys.resolve(parts, x.shape)
+    own = x._storage.layout or layout_of(x.shape, None, x.dtype)
+    window = locate(own, selection.basic)[1]
+    if reachable and _is_quicker_in_place(selection, window):
+        return host_memory.read(x, parts)
+    return _gathered(x if window is own else x[selection.basic], selection)
+
+
+def _is_plainly_small(spec: ArraySpec, parts: Sequence[Any], arrays: Sequence[Any]) -> bool:
+    """Bound the work from above, without reading the key's structure."""
+    size = spec.size
+    if not size or not spec.shape:
+        return True
+    rest = size // (spec.shape[0] if parts[0] is arrays[0] else min(spec.shape))
+    count = 1
+    for array in arrays:
+        count *= array.size
+    return (size if len(arrays) == 1 and arrays[0].dtype.kind == "b" else count * rest) <= host_memory.SMALL
+
+
+def _is_quicker_in_place(selection: Selection, window: Layout) -> bool:
+    """Say whether the result is small, or smaller than the copy that `gather` takes of a strided view."""
+    shapes = [(array.size,) if array.dtype.kind == "b" else array.shape for array, _, _ in selection.arrays]
+    masked = any(array.dtype.kind == "b" for array, _, _ in selection.arrays)
+    picked = max(map(math.prod, shapes)) if masked else math.prod(keys.broadcast_shape(shapes))
+    most = math.prod(selection.picked_shape((picked,)))
+    in_order = selection.order == tuple(range(len(selection.order)))
+    return most <= host_memory.SMALL or (most < window.spec.size and not (window.contiguous and in_order))
+
+
+@allow_stand_ins
+def _gathered(view: Any, selection: Selection) -> Any:
+    session, mask = view._storage.session, selection.mask
+    if selection.order != tuple(range(view.ndim)):
+        view = view._permuted(selection.order)
+    if len(selection.indexed) > 1:
+        view = view._reshaped(selection.merged)
+    if mask is not None and not selection.before and mask.size and view.size:
+        compress = getattr(namespace.find(), "__kernelbay_compress__", None)
+        if compress is not None and (session.direct or not isinstance(mask, np.ndarray)):
+            if isinstance(mask, np.ndarray):
+                mask = view._from_host(session, np.ascontiguousarray(mask))
+            return compress(view, mask.reshape(-1))
+    positions = keys.positions(selection, session)
+    spec = ArraySpec(selection.picked_shape(positions.shape), view.dtype)
+    if not spec.size:
+        return view._empty(session, spec)
+    return apply(CATALOG["gather"], (view, positions), {"axis": len(selection.before)})
