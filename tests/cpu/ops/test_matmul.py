@@ -102,6 +102,60 @@ def test_a_product_of_views_gets_the_views_themselves(wrap, monkeypatch):
     assert set(seen) == {((4, 1600), (1600, 4))}
 
 
+@pytest.fixture
+def blas_calls(monkeypatch):
+    """Return a function that multiplies on three threads, and gives the operands of each piece."""
+    pieces, multiply = [], matmul.multiply
+    runtime = SimpleNamespace(pool=Pool(3), capabilities=kb.device("cpu").capabilities)
+    monkeypatch.setattr(matmul, "multiply", lambda a, b, out: (pieces.append((a, b)), multiply(a, b, out)))
+
+    def run(a, b):
+        pieces.clear()
+        results = [laid_out(np.ones((len(a), b.shape[1]), a.dtype), layout) for layout in ("", "sliced")]
+        for out in results:
+            matmul.prepare(runtime, strided_call(a, b, out))(None, a, b, out)
+        np.testing.assert_array_equal(*results)
+        wide = [x.astype(np.promote_types(x.dtype, np.float64)) for x in (a, b)]
+        allowed = 16 * np.finfo(a.dtype).eps * np.matmul(*map(np.abs, wide))
+        assert np.all(np.abs(results[0] - np.matmul(*wide)) <= allowed)
+        return pieces[: len(pieces) // 2]
+
+    yield run
+    runtime.pool.close()
+
+
+def normal(shape, dtype):
+    real, imaginary = np.random.default_rng(shape).normal(size=(2, *shape))
+    return (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_threads_share_a_long_sum_with_a_small_result(dtype, blas_calls):
+    tall, vector = normal((100_001, 15), dtype), normal((800_003, 1), dtype)
+    for a, b in (tall.T, tall), (tall.T, vector[:100_001]), (vector.T, vector), (tall.T, tall[:, 2:9]):
+        pieces = blas_calls(a, b)
+        assert len(pieces) == 3
+        assert sum(len(right) for _, right in pieces) == len(b)
+
+
+@pytest.mark.parametrize(("k", "shared"), [(3071, False), (3072, True)])
+def test_a_sum_too_short_for_each_thread_is_left_whole(k, shared, blas_calls):
+    pieces = blas_calls(normal((60, k), "float64"), normal((k, 70), "float64"))
+    assert [len(right) for _, right in pieces] == [k // 3 if shared else k] * 3
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+@pytest.mark.parametrize(("k", "mirrored"), [(255, False), (256, True)])
+def test_a_matrix_times_its_own_transpose_computes_one_triangle(k, mirrored, dtype, blas_calls):
+    def results(a, b):
+        return sum(len(left) * right.shape[1] for left, right in blas_calls(a, b))
+
+    both = normal((2, 301, k), dtype)
+    for x in both[0], both[0].T.copy().T:
+        assert (results(x, x.T) < 0.7 * 301**2) == mirrored
+    assert results(both[0], both[1].T) == 301**2
+
+
 @pytest.mark.parametrize("position", range(3))
 def test_a_matrix_that_blas_cannot_read_is_left_to_be_copied(position):
     square = np.ones((6, 6))

@@ -1,6 +1,7 @@
 """`matmul`: BLAS, on tiles of the result. Integers go through it too, exactly."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from kernelbay.plugin import Call, Launch
 from kernelbay_cpu.runtime import CpuRuntime
 from kernelbay_cpu.threads import blas
+from kernelbay_cpu.threads.pool import Pool
 from kernelbay_cpu.tiles import Array, Shape, contiguous_tile, is_contiguous, tiles
 
 # Work is counted in multiply-adds, of which a core does about 45 a nanosecond in float32.
@@ -26,7 +28,7 @@ LONGEST_SUM = 4096
 # It keeps only one running sum of each result for a row times a matrix. With AVX-512, OpenBLAS does so
 # for any product of up to a million multiply-adds.
 _LONGEST_RUNNING_SUM, _SMALL_PRODUCT = 1024, 1 << 20
-# Short parts round less, and cost little where they have few results.
+# Short parts round less, which single precision needs, and cost little where they have few results.
 _SHORT_SUM, _FEW_RESULTS = 128, 64
 # For a product of up to a million multiply-adds, OpenBLAS with AVX-512 neither packs the operands nor clears
 # the result. On a Xeon, bands of rows that small were 1.2 to 1.6 times as fast while `b` had up to 48 KiB.
@@ -34,6 +36,11 @@ _SHORT_SUM, _FEW_RESULTS = 128, 64
 _UNPACKED_WORK, _UNPACKED_BYTES, _UNPACKED_SUM = 10**6, 48 << 10, 256
 _PARTS_AT_ONCE = 1 << 18
 _LIMB_BITS = 16
+# Threads share out the sum, and not the result, if each gets this many terms and this many times more
+# operands to read than results to add up afterwards. Each then reads only its own part of a tall matrix.
+_LEAST_SHARED_SUM, _OPERANDS_A_RESULT = 1024, 8
+# Mirroring a result is a transposing copy, which only a sum of some hundred terms repays.
+_LEAST_MIRRORED_SUM = 256
 
 
 def takes_strides(call: Call) -> bool:
@@ -86,7 +93,12 @@ def prepare(runtime: CpuRuntime, call: Call) -> Launch:
         shapes: list[Shape] = [(math.prod(shape[:-1]), k), (k, n), (math.prod(shape[:-1]), n)]
     else:
         shapes = [call.inputs[0].shape, call.inputs[1].shape, shape]
-    pieces = list(tiles(shapes[2], _tile(shapes[2], k, dtype.itemsize, pool.threads)))
+    count = _piece_count(shapes[2], k, dtype.itemsize, pool.threads)
+    in_blas = count > 1 and dtype.char in "fdFD" and math.prod(batch) == 1
+    if in_blas and k >= count * max(_LEAST_SHARED_SUM, _OPERANDS_A_RESULT * m * n / (m + n)):
+        return functools.partial(_share_sum, pool, count, shapes)
+    may_be_symmetric = in_blas and m == n and k >= _LEAST_MIRRORED_SUM
+    pieces = list(tiles(shapes[2], _tile(shapes[2], count)))
     # Batch axes of length 1 are left whole, for NumPy to broadcast.
     whole = slice(None)
     a_parts, b_parts = (
@@ -112,9 +124,41 @@ def prepare(runtime: CpuRuntime, call: Call) -> Launch:
 
     def launch(stream: Any, *operands: Array) -> None:
         a, b, out = (operand.reshape(own) for operand, own in zip(operands, shapes, strict=True))
-        blas.run(pool, lambda part: product(a[part[0]], b[part[1]], out[part[2]]), parts)
+        if may_be_symmetric and a.strides == b.strides[::-1] and a.ctypes.data == b.ctypes.data:
+            _multiply_symmetric(pool, count, a, out)
+        else:
+            blas.run(pool, lambda part: product(a[part[0]], b[part[1]], out[part[2]]), parts)
 
     return launch
+
+
+def _cuts(length: int, count: int) -> list[slice]:
+    return [slice(length * piece // count, length * (piece + 1) // count) for piece in range(count)]
+
+
+def _share_sum(pool: Pool, count: int, shapes: list[Shape], stream: Any, *operands: Array) -> None:
+    """Multiply `count` parts of the inner axis, and add their products in a fixed order."""
+    a, b, out = (operand.reshape(own) for operand, own in zip(operands, shapes, strict=True))
+    cuts, products = _cuts(len(b), count), np.empty((count, *out.shape), out.dtype)
+    blas.run(pool, lambda at: multiply(a[:, cuts[at]], b[cuts[at]], products[at]), range(count))
+    with np.errstate(all="ignore"):
+        out[...] = products.sum(0, np.promote_types(out.dtype, np.float64))
+
+
+def _multiply_symmetric(pool: Pool, count: int, a: Array, out: Array) -> None:
+    """Compute `a @ a.T` in half the work: the tiles of one triangle, which are then mirrored.
+
+    NumPy hands a tile on the diagonal to BLAS's `syrk`. Those take half as long, so they come last.
+    """
+    cuts = _cuts(len(a), min(math.ceil(math.sqrt(2 * count)), len(a)))
+
+    def fill(tile: tuple[slice, slice]) -> None:
+        rows, columns = tile
+        multiply(a[rows], a[columns].T, out[rows, columns])
+        if rows != columns:
+            out[columns, rows] = out[rows, columns].T
+
+    blas.run(pool, fill, [*itertools.combinations(cuts, 2), *zip(cuts, cuts, strict=True)])
 
 
 def _work(shape: Shape, k: int) -> int:
@@ -122,12 +166,16 @@ def _work(shape: Shape, k: int) -> int:
     return math.prod(batch) * (m * n * k + _ELEMENT_WORK * (m * k + k * n + m * n) + _CALL_WORK)
 
 
-def _tile(shape: Shape, k: int, itemsize: int, threads: int) -> Shape:
+def _piece_count(shape: Shape, k: int, itemsize: int, threads: int) -> int:
     """BLAS repacks the operands of each tile, so there is one for each thread and no more."""
-    *batch, m, n = shape
-    work, matrices = _work(shape, k) * max(itemsize // 4, 1), math.prod(batch)
+    work = _work(shape, k) * max(itemsize // 4, 1)
     count = max(min(threads, work // LEAST_PIECE), 1)
-    count *= math.ceil(work / count / LONGEST_PIECE)
+    return count * math.ceil(work / count / LONGEST_PIECE)
+
+
+def _tile(shape: Shape, count: int) -> Shape:
+    *batch, m, n = shape
+    matrices = math.prod(batch)
     if matrices >= 4 * count or matrices % count == 0:
         return (*contiguous_tile(batch, math.ceil(matrices / count)), m, n)
     return (*[1] * len(batch), *_squarest(m, n, count))
@@ -147,8 +195,8 @@ def multiply(a: Array, b: Array, out: Array) -> None:
         wide = np.empty(out.shape, np.float32)
         multiply(a.astype(np.float32), b.astype(np.float32), wide)
         out[...] = wide
-    elif k > (part := _longest_sum(m, n, a.strides[-1] != a.itemsize)):
-        _multiply_in_parts(a, b, out, _SHORT_SUM if m * n <= _FEW_RESULTS else part)
+    elif k > (part := _longest_sum(m, n, a)):
+        _multiply_in_parts(a, b, out, _SHORT_SUM if m * n <= _FEW_RESULTS and a.dtype.char in "fF" else part)
     else:
         np.matmul(a, b, out)
 
@@ -164,7 +212,10 @@ def _multiply_in_bands(most: int, a: Array, b: Array, out: Array) -> None:
         np.matmul(a[..., whole:, :], b, out[..., whole:, :])
 
 
-def _longest_sum(m: int, n: int, transposed: bool) -> int:
+def _longest_sum(m: int, n: int, a: Array) -> int:
+    if a.dtype.char in "dD" and min(m, n) == 1:  # shorter parts took up to 1.5 times as long as NumPy
+        return LONGEST_SUM
+    transposed = a.strides[-1] != a.itemsize
     running = m == 1 < n or (transposed and n == 1) or m * n * _LONGEST_RUNNING_SUM <= _SMALL_PRODUCT
     return _LONGEST_RUNNING_SUM if running else LONGEST_SUM
 
