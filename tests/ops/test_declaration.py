@@ -329,3 +329,14 @@ def test_the_suite_checks_a_host_version_although_a_kernel_hides_it(library, fac
 def test_a_host_version_is_not_expected_to_run_at_the_processor_s_peak():
     host_only = declare(host=lambda call, x: x, cost=lambda call: Cost(flops=1e10))
     assert kb.explain(host_only, X).candidates[0].seconds > 1
+
+
+def test_an_op_that_runs_on_the_host_reads_the_cpus_arrays_where_they_are():
+    values, seen = np.arange(6.0), []
+    identity = declare(host=lambda call, x: (seen.append(x), x)[1], runs_on_host=True)
+    result = identity(kb.asarray(values, device="cpu", copy=False))
+    assert np.shares_memory(seen[0], values)
+    assert not seen[0].flags.writeable
+    result[0] = 9  # the result has its own memory, even though the host version returned its input
+    assert (values[0], result.numpy()[0]) == (0, 9)
+    assert identity(kb.asarray(values, device="cpu")[::-2]).numpy().tolist() == [5, 3, 1]

@@ -31,10 +31,14 @@ def function_plan(
 ) -> Plan:
     """`out`, if given, has the result's shape and dtype. `gives` is `None` for NumPy results."""
     on_host = route.name == "host"
+    # Such a host version is the device's usual route, so it reads host memory where it is, as a kernel does.
+    in_place = on_host and op.runs_on_host and session.direct
 
     def argument(x: Any, spec: ArraySpec) -> Any:
         if on_host:
-            values = fit(x._to_host() if isinstance(x, ArrayBase) else x, spec).view()
+            if isinstance(x, ArrayBase):
+                x = _in_host_memory(x) if in_place else x._to_host()
+            values = fit(x, spec).view()
             values.flags.writeable = False
             return values
         array = x if isinstance(x, ArrayBase) else ArrayBase._from_host(session, fit(x, spec))
@@ -55,6 +59,8 @@ def function_plan(
         return value._duplicate() if value._storage.read_only or is_view(value) else value
 
     def run(operands: Sequence[Any], out: Any) -> Any:
+        if in_place:  # another thread may detach a view, and then write to the memory that it had
+            operands = [x._duplicate() if is_view(x) else x for x in operands]
         inputs = list(map(argument, operands, call.inputs))
         if out is not None and op._traits.updates_out:
             inputs.append(out._to_host().reshape(call.outputs[0].shape))
@@ -75,6 +81,13 @@ def function_plan(
         return tuple(results) if len(results) == 1 and isinstance(returned, tuple) else hand_back(results)
 
     return run
+
+
+def _in_host_memory(x: ArrayBase) -> Any:
+    held = x._storage
+    if (writer := held.allocation.block.writer) is not None:
+        writer.synchronize()
+    return held.session.runtime.operand(held.region(), x._spec)
 
 
 def _as_declared(op: Op, call: Call, returned: Any, session: Session) -> list[Any]:
