@@ -14,6 +14,8 @@ class Scope(NamedTuple):
     fallback: Fallback | None
     named: bool = True
     """False where the core set `spec`, for the parts of a call that named no device."""
+    dry_run: frozenset[str] | None = None
+    """Set while `explain` runs a function as far as its first op. It names the ops that don't count."""
 
 
 class StreamScope(NamedTuple):
@@ -30,7 +32,9 @@ stream_scope: ContextVar[StreamScope | None] = ContextVar("kernelbay_stream", de
 def within(spec: str, fallback: Fallback | None = None, *, named: bool = True) -> Scope:
     """Return the scope for a block that is nested in the current one."""
     outer = scope.get()
-    return Scope(spec, fallback or (outer.fallback if outer else None), named)
+    return Scope(
+        spec, fallback or (outer.fallback if outer else None), named, outer.dry_run if outer else None
+    )
 
 
 def ambient_spec() -> str:

@@ -1,7 +1,8 @@
 """Finds out what a call of an op would do, without running it.
 
 The op's own function is called with a `DryRun` as its device, so that arguments are read in one place.
-The plan for such a call raises instead of running.
+A function without a `device` is called in a scope that says so instead. The plan for such a call raises
+instead of running.
 """
 
 import weakref
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from kernelbay._base.cached import cached_property
+from kernelbay._base.context import ambient_spec, scope, within
 from kernelbay._contract.kernels import Call
 from kernelbay._contract.ops import Op
 from kernelbay._devices.device import Device, Spec
@@ -26,6 +28,7 @@ class DryRun(NamedTuple):
 
 
 _ANYWHERE = DryRun(None)
+_COPIES = frozenset({"astype", "strided_copy"})
 
 
 class Forecast(NamedTuple):
@@ -115,3 +118,26 @@ def bind(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any])
         bound: Bound = stopped.args[0]
         return bound
     raise TypeError(f"{fn!r} is not an op")
+
+
+def stops_at(op: Op) -> bool:
+    """Say whether `first_call` is looking for a call of this op."""
+    current = scope.get()
+    return current is not None and current.dry_run is not None and op.name not in current.dry_run
+
+
+def first_call(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Bound:
+    """Run a function as far as its first op. Copies and conversions count only if it has no other."""
+    for passed_over in _COPIES, frozenset[str]():
+        token = scope.set(within(ambient_spec())._replace(dry_run=passed_over))
+        try:
+            fn(*args, **kwargs)
+        except _Stopped as stopped:
+            bound: Bound = stopped.args[0]
+            return bound
+        finally:
+            scope.reset(token)
+    raise TypeError(
+        f"{fn.__name__} needs no op for these arguments, so there is nothing to explain. "
+        "It only makes a view, or allocates or transfers memory."
+    )

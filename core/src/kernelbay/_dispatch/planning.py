@@ -19,7 +19,7 @@ from kernelbay._devices.device import Spec, spec_text
 from kernelbay._dispatch import readiness
 from kernelbay._dispatch.automatic import automatic_plan
 from kernelbay._dispatch.before_discovery import early_plan
-from kernelbay._dispatch.dry_run import DryRun, Signature
+from kernelbay._dispatch.dry_run import DryRun, Signature, stops_at
 from kernelbay._dispatch.host_data import host_data_plan
 from kernelbay._dispatch.log import log_choice
 from kernelbay._execution.direct import hand_back
@@ -56,7 +56,7 @@ def make_plan(
     session = _common_session(op, arrays, spec) if arrays else None
     named = isinstance(device, DryRun) or _is_named(spec, session)
     request = Request(op, call, operands, dict(options), out, apply, result_type, named, forget)
-    if isinstance(device, DryRun):
+    if isinstance(device, DryRun) or stops_at(op):
         return Signature.of(request, session, spec).stop
     for result in call.outputs if out is None and result_type is None else ():
         if result.nbytes > LARGE:  # refuses what can never fit before anything is compiled for it

@@ -89,6 +89,13 @@ def _whole(op: Op, call: Call, device: DeviceRecord, moved: Moved | None) -> Pre
         and (parts := routes.record_parts(op, call))
     ):
         return Prediction(sum(_whole(*part, device, ((), ())).compute for part in parts), transfer, False)
+    if op.runs_on_host and not (is_host(device) or op.composition or lists_kernel(op, None, device)):
+        # The host does the work. What is on the device comes down first, and what is to stay there goes up.
+        link = _HOST_BANDWIDTH if capabilities.unified_memory else _ASSUMED_LINK.bandwidth
+        uploads, downloads = moved or (call.inputs, call.outputs)
+        resident = call.nbytes - sum(spec.nbytes for spec in (*uploads, *downloads))
+        compute = max(flops / _HOST_VERSION_FLOPS, call.nbytes / _HOST_BANDWIDTH)
+        return Prediction(overhead_of(device) + compute, resident / link, False)
     speed = throughput(device) / (_DOUBLE_SLOWDOWN[device.info.kind] if _is_double(call) else 1)
     if (
         op.host is not None

@@ -1,16 +1,18 @@
 """`kb.explain`: where a call would run, and why not elsewhere."""
 
+import inspect
 import reprlib
 from dataclasses import dataclass
 from typing import Any
 
+from kernelbay._array import namespace
 from kernelbay._base.context import ambient_spec, fallback_policy
 from kernelbay._base.errors import DeviceClosedError, NotSupportedError, OutOfMemoryError
 from kernelbay._base.settings import allows_stand_in
 from kernelbay._base.tables import Table, Tabular, duration
 from kernelbay._contract.ops import Op
 from kernelbay._devices.device import Device
-from kernelbay._dispatch.dry_run import Signature, bind, is_op
+from kernelbay._dispatch.dry_run import Signature, bind, first_call, is_op
 from kernelbay._dispatch.readiness import meanwhile
 from kernelbay._execution import stand_ins
 from kernelbay._execution.tiling import needs_tiles, would_copy_whole
@@ -77,19 +79,27 @@ def _hands_device_on(function: object) -> bool:
     return "device" in (getattr(function, "__kwdefaults__", None) or ())
 
 
+def _is_in_namespace(function: object) -> bool:
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    return inspect.isfunction(function) and package == getattr(namespace.find(), "__name__", None)
+
+
 def explain(op: OpName, /, *args: Any, **kwargs: Any) -> Explanation:
     """Say where `op(*args, **kwargs)` would run, with every other device's time or reason. Runs nothing.
 
-    `op` may also be a function that hands its keyword-only `device` on to ops, as a library's functions do.
-    It is then run as far as its first op, which is the one explained.
+    `op` may also be a function of the array API namespace, or one that hands its keyword-only `device` on to
+    ops, as a library's functions do. It is then run as far as its first op, which is the one explained.
 
     >>> kb.explain(kb.add, np.ones(3), 1, device="cpu").candidates[0].route
     'kernel'
     """
     function = find_op(op) if isinstance(op, str) else op.function if isinstance(op, Op) else op
-    if function is None or not (is_op(function) or _hands_device_on(function)):
+    if function is not None and not is_op(function) and _is_in_namespace(function):
+        signature, inputs = first_call(function, args, kwargs)
+    elif function is not None and (is_op(function) or _hands_device_on(function)):
+        signature, inputs = bind(function, args, kwargs)
+    else:
         raise TypeError(f"{op!r} is not an op. kb.custom_op makes one of a function.")
-    signature, inputs = bind(function, args, kwargs)
     spec = signature.resident.id if signature.resident else signature.spec or ambient_spec()
     choice = _choose(signature, spec)
     declared, call = signature.op, signature.call
@@ -102,6 +112,8 @@ def explain(op: OpName, /, *args: Any, **kwargs: Any) -> Explanation:
     candidates.sort(key=lambda c: (c.device != chosen, c.seconds is None, c.seconds or 0))
     operands = ", ".join([*map(_shown, args), *(f"{name}={_shown(x)}" for name, x in kwargs.items())])
     verdict = f"runs on {chosen}" if chosen else "can't run"
+    if choice is not None and name_of(choice.route) == "host" and not is_host(choice.device):
+        verdict += ", through the host"
     if choice is not None and not signature.resident and can_tile(call):
         too_large = needs_tiles(declared, call, choice.device, choice.route)
         verdict += ", in tiles" if too_large or would_copy_whole(call, inputs, kwargs.get("out")) else ""
