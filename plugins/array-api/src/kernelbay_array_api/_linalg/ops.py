@@ -82,7 +82,13 @@ def _norm_signature(x: ArraySpec, start: int, stop: int, ord: float, keepdims: b
 @np.errstate(all="ignore")
 def norm_on_host(call: Call, x: Any) -> Any:
     if (order := call.options["ord"]) == 2:
-        return np.sqrt(_dots(x, x).real)
+        if x.dtype.kind != "c":
+            return np.sqrt(_dots(x, x))
+        # A complex product would turn an infinite part into NaN.
+        real, imaginary = (
+            np.einsum("ijk,ijk->ik", part, part, dtype=_sum_dtype(part)) for part in (x.real, x.imag)
+        )
+        return np.sqrt((real + imaginary).astype(call.outputs[0].dtype))
     sizes = np.abs(x)
     if order == 1:
         return sizes.sum(1, _sum_dtype(sizes)).astype(sizes.dtype, copy=False)
