@@ -80,7 +80,7 @@ def relatives(op: str, dtypes: tuple[DType, ...], available: tuple[DType, ...]) 
     if op == "astype":
         calls = [(op, (main, target)) for target in available if target.name in C_TYPES]
     else:
-        family = [other for other, line in OPERATIONS.items() if line.family == OPERATIONS[op].family]
+        family = [other for other in OPERATIONS if families_of([other]) == families_of([op])]
         calls = [(other, types) for other in family if (types := _signature(other, main))]
     return tuple(filter(None, itertools.starmap(expression_of, calls)))
 
