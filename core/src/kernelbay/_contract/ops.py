@@ -53,6 +53,8 @@ class Traits(NamedTuple):
     """Finds a function over Arrays that takes the place of the plugins' kernels."""
     on_chunks: Callable[..., Callable[..., Any]] | None = None
     """Turns a call's options into a function of the operands alone, which can be pickled."""
+    withheld_with: tuple[str, ...] = ()
+    """The ops that a backend withholds if it lacks the maths functions that this op's kernels need."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -12,7 +12,8 @@ import numpy as np
 from kernelbay._array.types import ArrayLike, DeviceLike, Out
 from kernelbay._base.dtypes import DType, HostArray, floating
 from kernelbay._dispatch.apply import apply
-from kernelbay._ops.elementwise_rules import compare, declare
+from kernelbay._ops import maths_host
+from kernelbay._ops.elementwise_rules import compare, declare, types_of
 
 
 def add(x1: ArrayLike, x2: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:
@@ -252,7 +253,7 @@ def tanh(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:
     return apply(TANH, (x,), {}, out, device)
 
 
-TANH = declare(tanh, np.tanh, flops=30, tolerance=8)
+TANH = declare(tanh, maths_host.tanh, types=types_of(np.tanh), flops=30, tolerance=8)
 
 
 def conj(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:

@@ -23,7 +23,7 @@ Resolver = Callable[[Sequence[Any]], tuple[DType, ...]]
 _HALF = np.dtype(np.float16)
 
 
-def _like(ufunc: np.ufunc) -> Resolver:
+def types_of(ufunc: np.ufunc) -> Resolver:
     def resolve(types: Sequence[Any]) -> tuple[DType, ...]:
         if not any(isinstance(kind, np.dtype) for kind in types):
             types = [np.dtype(kind) for kind in types]
@@ -54,7 +54,7 @@ def declare(
         composition: the op in other ops, as a function of the inputs.
     """
     name, arity = function.__name__, function.__code__.co_posonlyargcount
-    resolve = _like(meaning) if types is None and isinstance(meaning, np.ufunc) else types
+    resolve = types_of(meaning) if types is None and isinstance(meaning, np.ufunc) else types
     assert resolve is not None
 
     def signature(*operands: Operand) -> Call:

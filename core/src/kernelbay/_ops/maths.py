@@ -11,12 +11,15 @@ import numpy as np
 
 from kernelbay._array.types import ArrayLike, DeviceLike, Out
 from kernelbay._base.dtypes import DType, floating
-from kernelbay._contract.ops import Op
+from kernelbay._contract.ops import Op, Traits
 from kernelbay._dispatch.apply import apply
 from kernelbay._dispatch.arguments import Symbol
 from kernelbay._execution.operands import host_array
 from kernelbay._ops import checks, maths_host
-from kernelbay._ops.elementwise_rules import Resolver, _like, declare
+from kernelbay._ops.elementwise_rules import Resolver, declare, types_of
+
+# A backend that was written before these ops can't have withheld them by name.
+_TRAITS = Traits(withheld_with=("exp", "log", "sin", "cos"))
 
 
 def _declare(
@@ -29,7 +32,7 @@ def _declare(
 ) -> Op:
     """The tolerance covers a formula of the portable dialect's functions, each of which may be off by 8."""
     plain = declare(function, meaning, types=types, flops=flops, tolerance=tolerance)
-    return replace(plain, checks=lambda: checks.maths.checks(plain))
+    return replace(plain, checks=lambda: checks.maths.checks(plain), _traits=_TRAITS)
 
 
 def tan(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:
@@ -41,7 +44,7 @@ def tan(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:
     return apply(TAN, (x,), {}, out, device)
 
 
-TAN = _declare(tan, maths_host.tan, types=_like(np.tan))
+TAN = _declare(tan, maths_host.tan, types=types_of(np.tan))
 
 
 def asin(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:
@@ -161,7 +164,7 @@ def expm1(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any
     return apply(EXPM1, (x,), {}, out, device)
 
 
-EXPM1 = _declare(expm1, maths_host.expm1, types=_like(np.expm1), flops=20)
+EXPM1 = _declare(expm1, maths_host.expm1, types=types_of(np.expm1), flops=20)
 
 
 def log1p(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:
@@ -173,7 +176,7 @@ def log1p(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any
     return apply(LOG1P, (x,), {}, out, device)
 
 
-LOG1P = _declare(log1p, maths_host.log1p, types=_like(np.log1p))
+LOG1P = _declare(log1p, maths_host.log1p, types=types_of(np.log1p))
 
 
 def log2(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:
@@ -248,7 +251,7 @@ def _gives_integers(base: Any, exponent: Any) -> bool:
     return np.result_type(base.dtype, exponent).kind in "iu"
 
 
-POW = _declare(pow, maths_host.pow, types=_like(np.power), flops=80)
+POW = _declare(pow, maths_host.pow, types=types_of(np.power), flops=80)
 
 
 def erf(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:

@@ -24,7 +24,7 @@ def expm1(x: HostArray) -> Any:
     """NumPy gives NaN for several complex infinities whose result the standard defines."""
     if x.dtype.kind != "c":
         return np.expm1(x)
-    return np.where((np.abs(x.real) < 1) & np.isfinite(x), np.expm1(x), np.exp(x) - 1)
+    return np.where((np.abs(x.real) < 1) & np.isfinite(x) & (x != 0), np.expm1(x), np.exp(x) - 1)
 
 
 @np.errstate(all="ignore")

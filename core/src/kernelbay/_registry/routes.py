@@ -111,8 +111,9 @@ def _withheld(op: Op, call: Call, device: DeviceRecord, within: tuple[Op, ...] =
     if not (withheld := device.capabilities.withheld):
         return None
     for dtype in call.dtypes:
-        if call.op in withheld.get(dtype.name, ()):
-            return f"it withholds {call.op} for {dtype}"
+        for name in call.op, *op._traits.withheld_with:
+            if name in withheld.get(dtype.name, ()):
+                return f"it withholds {name} for {dtype}"
     parts = (op.composition and op not in within and record_parts(op, call)) or ()
     return next(filter(None, (_withheld(*part, device, (*within, op)) for part in parts)), None)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelbay.plugin import Capabilities
-from kernelbay_portable.operations import OPERATIONS
+from kernelbay_portable.operations import LONG_FAMILIES, OPERATIONS
 from kernelbay_portable.source import C_TYPES, DType, lanes_of, literal, read, real_of, with_macros
 
 _BOOL = np.dtype(bool)
@@ -79,6 +79,8 @@ def relatives(op: str, dtypes: tuple[DType, ...], available: tuple[DType, ...]) 
     calls: list[tuple[str, tuple[DType, ...]]]
     if op == "astype":
         calls = [(op, (main, target)) for target in available if target.name in C_TYPES]
+    elif families_of([op]).intersection(LONG_FAMILIES):
+        calls = [(op, dtypes)]
     else:
         family = [other for other in OPERATIONS if families_of([other]) == families_of([op])]
         calls = [(other, types) for other in family if (types := _signature(other, main))]
@@ -126,7 +128,10 @@ def functions(
 ) -> str:
     """Return the common ops and some families for `dtypes`, and maybe for a device's vectors of floats."""
     parts = [read("functions/mixed.h")]
-    for family, dtype in itertools.product(["", *sorted(families)], sorted(dtypes, key=str)):
+    if families:  # a function on complex numbers may call one on their parts
+        dtypes = {each for dtype in dtypes for each in (dtype, real_of(dtype))}
+    ordered = sorted(dtypes, key=lambda dtype: (dtype.kind == "c", dtype.name))
+    for family, dtype in itertools.product(["", *sorted(families)], ordered):
         parts.append(_functions(family, dtype))
         if vectors_for and dtype.kind == "f":
             parts.append(_functions(family, dtype, lanes_of(vectors_for, dtype)))
@@ -146,7 +151,7 @@ def _functions(family: str, dtype: DType, lanes: int = 1) -> str:
         vector, mask = vector_types(dtype, lanes)
         macros |= {"T": vector, "R": vector, "B": mask, "SUFFIX": f"{dtype.name}_vector", "IS_VECTOR": "1"}
     if family:
-        lines, macros = [read(f"functions/{family}.h")], macros | _facts(dtype)
+        lines, macros = [read(_file_of(family, dtype, lanes))], macros | _facts(dtype)
     else:
         lines = [read(_FILES[dtype.kind])] if dtype.kind in _FILES else []
     for name, op in OPERATIONS.items():
@@ -157,12 +162,20 @@ def _functions(family: str, dtype: DType, lanes: int = 1) -> str:
     return with_macros("".join(lines), **macros)
 
 
+def _file_of(family: str, dtype: DType, lanes: int) -> str:
+    if family not in LONG_FAMILIES:
+        return f"functions/{family}.h"
+    name = "vectors.cl" if lanes > 1 else {"f": "real.h", "c": "complex.h"}.get(dtype.kind, "integer.h")
+    return f"functions/{family}/{name}"
+
+
 def _facts(dtype: DType) -> dict[str, str]:
     """Return the macros that tell a family's functions about their dtype."""
     kinds = {"IS_SIGNED": "i", "IS_FLOAT": "f", "IS_COMPLEX": "c"}
     facts = {name: str(int(dtype.kind == kind)) for name, kind in kinds.items()}
+    facts["BITS"] = str(8 * real_of(dtype).itemsize)
     if dtype.kind not in "fc":
-        return facts | {"BITS": str(8 * dtype.itemsize)}
+        return facts
     limits = np.finfo(dtype)
     numbers = {"EPSILON": limits.eps, "LEAST_NORMAL": limits.tiny, "LARGEST": limits.max}
     return facts | {name: f"({literal(number)})" for name, number in numbers.items()}

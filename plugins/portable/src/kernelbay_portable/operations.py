@@ -7,7 +7,7 @@ takes; the core converts the other kinds. The operands are `a`, `b` and `c`, and
 - `U` is an unsigned type in which integers wrap around, as signed overflow is undefined in C. It has at
   least 32 bits, because C would promote a narrower type to a signed int.
 - `F(op)` calls an op from an earlier line, or from `kernels/functions/`.
-- `BITS` is the width of `T`. Floats have `EPSILON`, `LEAST_NORMAL` and `LARGEST`. Only a family has these.
+- `BITS` is the width of `R`. Floats have `EPSILON`, `LEAST_NORMAL` and `LARGEST`. Only a family has these.
 - An expression for floats must also compile for OpenCL vectors, and use only the dialect's functions.
 """
 
@@ -92,3 +92,18 @@ OPERATIONS |= _family(
     bitwise_left_shift=_op("TT->T", iu="(U)b < BITS ? (U)a << (U)b : 0"),
     bitwise_right_shift=_op("TT->T", i="a >> ((U)b < BITS ? b : BITS - 1)", u="b < BITS ? a >> b : 0"),
 )
+OPERATIONS |= _family(
+    "maths",
+    **dict.fromkeys(
+        (
+            *("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
+            *("expm1", "log1p", "log2", "log10"),
+        ),
+        _op("T->T", fc=IN_FILE, needs_vectors=True),
+    ),
+    **dict.fromkeys(("atan2", "hypot", "logaddexp"), _op("TT->T", f=IN_FILE, needs_vectors=True)),
+    pow=_op("TT->T", iufc=IN_FILE, needs_vectors=True),
+    erf=_op("T->T", f=IN_FILE, needs_vectors=True),
+)
+LONG_FAMILIES = ("maths",)
+"""Their ops take long to compile, so they share no source. Each has a folder, with a file for each kind."""

@@ -21,8 +21,8 @@ def checks(op: Op) -> Checks:
     plain = op.checks()
     if op.name in _SHIFTS:
         return replace(plain, workloads=partial(_shifted, _SHIFTS[op.name]))
-    if op.name == "logaddexp":  # the result can be near 0, where a negative operand and a logarithm cancel
-        return replace(plain, magnitude=lambda a, b: sizes(plain.reference(a, b)) + sizes(np.maximum(a, b)))
+    if op.name == "logaddexp":
+        return replace(plain, magnitude=_magnitude_of_logaddexp)
     if op.name == "pow":
         return replace(plain, magnitude=lambda x, y: sizes(plain.reference(x, y)) * _condition_of_power(x, y))
     return plain
@@ -35,3 +35,9 @@ def _shifted(shift: int, rng: "np.random.Generator", dtype: DType, size: int) ->
 def _condition_of_power(x: HostArray, y: Any) -> Any:
     """Every library computes a complex power as exp(y log x), which magnifies the logarithm's rounding."""
     return 1 + sizes(y * np.log(precise(x))) if x.dtype.kind == "c" else 1
+
+
+def _magnitude_of_logaddexp(x: HostArray, y: Any) -> HostArray:
+    """The result may be near 0, where rounding an operand would change it by far more than its own size."""
+    result = np.logaddexp(precise(x), y)
+    return sizes(result) + sizes(x * np.exp(x - result)) + sizes(y * np.exp(y - result))

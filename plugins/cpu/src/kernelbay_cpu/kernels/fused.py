@@ -16,7 +16,7 @@ from kernelbay.plugin import Step
 from kernelbay_cpu.compiler.lazy import internals, types
 from kernelbay_cpu.compiler.source import Source, intrinsic, kernel
 from kernelbay_cpu.tiles import CACHE_LINE
-from kernelbay_cpu.vectors import exact, maths
+from kernelbay_cpu.vectors import exact, functions, maths, powers
 from kernelbay_cpu.vectors.blocks import REGISTER_BYTES
 from kernelbay_cpu.vectors.emit import describe_loop, emit_prefetch, load, rolled_loop, splat, store
 from kernelbay_cpu.vectors.values import DType, Value, llvm_type
@@ -76,6 +76,7 @@ _ON_ANY: dict[str, Callable[..., Value]] = {
     "real": lambda x: x,
     "conj": lambda x: x,
     "imag": lambda x: x.like(0),
+    "pow": powers.power,
     **exact.OPS,
 }
 _SERIES: dict[str, Callable[..., Value]] = {
@@ -85,6 +86,8 @@ _SERIES: dict[str, Callable[..., Value]] = {
     "sigmoid": maths.sigmoid,
     "sin": functools.partial(_wave, maths.sin, "sin"),
     "cos": functools.partial(_wave, maths.cos, "cos"),
+    "tan": lambda x: _wave(maths.sin, "sin", x) / _wave(maths.cos, "cos", x),
+    **functions.FUNCTIONS,
 }
 _ON_FLOATS: dict[str, Callable[..., Value]] = {
     **_ON_ANY,

@@ -3,13 +3,14 @@
 import numpy as np
 
 from kernelbay.plugin import ArraySpec, Call, Launch, Step, strided_layout
+from kernelbay_cpu.ops import maths
 from kernelbay_cpu.ops.exact import DIVISIONS
 from kernelbay_cpu.runtime import CpuRuntime
 from kernelbay_cpu.tiles import Shape
 
 COMPILED_FROM_BYTES = 256 << 10
 """NumPy's plain loops keep up with the compiled one until about here, where they have left the L1 cache."""
-WITH_SERIES = ("exp", "log", "sin", "cos", "tanh", "sigmoid")
+WITH_SERIES = ("exp", "log", "sin", "cos", "tanh", "sigmoid", *maths.LOOPS)
 # With this many rows of three, a call took NumPy 1.5 times as long as the compiled loop.
 _MANY_ROWS = 600
 # A step takes about as long as moving one byte does, and a series as long as this many.

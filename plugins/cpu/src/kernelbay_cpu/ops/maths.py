@@ -43,7 +43,7 @@ def _real_power(x: Array, y: Array, out: Array) -> None:
 @np.errstate(all="ignore")
 def _complex_expm1(z: Array, out: Array) -> None:
     """NumPy gives NaN for several infinities whose result the standard defines."""
-    near = (np.abs(z.real) < 1) & np.isfinite(z)
+    near = (np.abs(z.real) < 1) & np.isfinite(z) & (z != 0)
     far = ~near
     np.expm1(z, out, where=near)
     np.exp(z, out, where=far)

@@ -84,7 +84,7 @@ KB_FUNCTION R F(grow)(R factor, R x)
 
 KB_FUNCTION T F(exp)(T z)
 {
-    if (z.re == -(R)INFINITY && z.im - z.im != 0) return F(make)(0, 0);
+    if (isinf(z.re) && z.im - z.im != 0) return z.re < 0 ? F(make)(0, 0) : F(make)(z.re, (R)NAN);
     return F(make)(F(grow)(cos(z.im), z.re), F(grow)(sin(z.im), z.re));
 }
 
@@ -96,14 +96,28 @@ KB_FUNCTION T F(hyperbolic)(R even, R odd, R x)
     return F(make)(F(grow)(even / 2, fabs(x)), F(grow)((x < 0 ? -odd : odd) / 2, fabs(x)));
 }
 
-KB_FUNCTION T F(sin)(T z) { return F(hyperbolic)(sin(z.re), cos(z.re), z.im); }
-KB_FUNCTION T F(cos)(T z) { return F(hyperbolic)(cos(z.re), -sin(z.re), z.im); }
+KB_FUNCTION T F(swapped)(T z) { return F(make)(z.im, z.re); }
+
+KB_FUNCTION T F(sinh)(T z)
+{
+    if (isinf(z.re) && z.im - z.im != 0) return F(make)(z.re, (R)NAN);
+    return F(swapped)(F(hyperbolic)(sin(z.im), cos(z.im), z.re));
+}
+
+KB_FUNCTION T F(cosh)(T z)
+{
+    if (isinf(z.re) && z.im - z.im != 0) return F(make)((R)INFINITY, (R)NAN);
+    return F(hyperbolic)(cos(z.im), sin(z.im), z.re);
+}
+
+KB_FUNCTION T F(sin)(T z) { return F(swapped)(F(sinh)(F(swapped)(z))); }
+KB_FUNCTION T F(cos)(T z) { return F(cosh)(F(make)(-z.im, z.re)); }
 
 // (sinh x cosh x + i sin y cos y) / (sinh² x + cos² y): nothing cancels, even beside a pole.
 KB_FUNCTION T F(tanh)(T z)
 {
     const R sine = sin(z.im), cosine = cos(z.im);
-    if (isinf(z.re)) return F(make)(copysign((R)1, z.re), 0);
+    if (isinf(z.re)) return F(make)(copysign((R)1, z.re), copysign((R)0, z.im));
     if (z.im == 0) return F(make)(tanh(z.re), z.im);
     if (fabs(z.re) > 22 && sine == sine) {
         return F(make)(copysign((R)1, z.re), 4 * sine * cosine * exp(-2 * fabs(z.re)));
