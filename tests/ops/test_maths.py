@@ -164,7 +164,6 @@ def test_real_functions_stay_within_four_epsilons_over_all_floats(compute, dtype
     rng = np.random.default_rng(0)
     x, y = spread(rng, dtype), spread(rng, dtype)
     found = {name: worst(name, compute(name, x, y), x, y) for name in NAMES["f"]}
-    print({k: round(v[0], 1) for k, v in found.items()})  # SHOW
     assert {name: case for name, case in found.items() if case[0] > 4} == {}
 
 
@@ -217,7 +216,6 @@ def test_complex_functions_stay_within_eight_epsilons_of_the_result_s_size(compu
     x, y = (joined(*rng.normal(0, 3, (2, COUNT)), dtype) for _ in range(2))
     y[::2] = np.rint(y[::2].real)
     found["pow"] = worst("pow", compute("pow", x, y), x, y)
-    print({k: round(v[0], 1) for k, v in found.items()})  # SHOW
     assert {name: case for name, case in found.items() if case[0] > 8} == {}
 
 

@@ -74,13 +74,16 @@ def expression_of(op: str, dtypes: tuple[DType, ...]) -> Expression | None:
 
 @functools.lru_cache(512)
 def relatives(op: str, dtypes: tuple[DType, ...], available: tuple[DType, ...]) -> tuple[Expression, ...]:
-    """Return every cast from the same dtype for `astype`, and else the op's family on that dtype."""
+    """Return every cast from the same dtype for `astype`, and else the op's family on that dtype.
+
+    A fused formula and an op of a long family have none.
+    """
     main = dtypes[-2]
     calls: list[tuple[str, tuple[DType, ...]]]
     if op == "astype":
         calls = [(op, (main, target)) for target in available if target.name in C_TYPES]
-    elif families_of([op]).intersection(LONG_FAMILIES):
-        calls = [(op, dtypes)]
+    elif op not in OPERATIONS or OPERATIONS[op].family in LONG_FAMILIES:
+        calls = []
     else:
         family = [other for other in OPERATIONS if families_of([other]) == families_of([op])]
         calls = [(other, types) for other in family if (types := _signature(other, main))]
