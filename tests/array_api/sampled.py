@@ -1,4 +1,4 @@
-"""Tiny calls that between them reach every portable kernel, for Oclgrind, the CUDA harness and real cards.
+"""Tiny calls that between them reach every portable kernel, for Oclgrind and the CUDA harness.
 
 Each file in samples/ has a function `check(device, rng)`.
 """

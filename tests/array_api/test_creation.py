@@ -59,6 +59,14 @@ def test_a_large_fill_is_made_on_the_device(device):
     np.testing.assert_array_equal(x.numpy(), np.full((700, 900), 2**63 - 1), strict=True)
 
 
+def test_a_large_eye_and_large_triangles_are_made_on_the_device(device):
+    x = random_values(np.random.default_rng(0), (2, 90, 130), "float32")
+    for k in -200, -89, -3, 0, 50, 129, 130:
+        compare("eye", 90, 130, k=k, dtype=x.dtype, device=device, route="device")
+        compare("tril", x, k=k, device=device)
+        compare("triu", x, k=k, device=device)
+
+
 def test_a_like_function_keeps_its_operands_device(device):
     x = xp.zeros(3, device=device)
     assert {f(x).device for f in (xp.empty_like, xp.zeros_like, xp.ones_like)} == {device}
@@ -148,7 +156,7 @@ def test_unusual_ranges_are_numpys(name, args, options):
         (lambda: xp.arange(2**50), kb.OutOfMemoryError, "cpu"),
         (lambda: xp.linspace(0, 1, -1), ValueError, "-1 numbers"),
         (lambda: xp.linspace(0, 1j, 3, dtype=xp.float32), TypeError, "complex"),
-        (lambda: xp.zeros((2, -1)), ValueError, "none negative"),
+        (lambda: xp.zeros((2, -1)), ValueError, "negative"),
         (lambda: xp.zeros(2, dtype=str), TypeError, "not supported"),
         (lambda: xp.meshgrid(xp.ones(2), indexing="yx"), ValueError, "'xy' or 'ij'"),
         (lambda: xp.asarray(scipy.sparse.eye_array(2, format="csr")), TypeError, "no sparse arrays"),

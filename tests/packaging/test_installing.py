@@ -17,10 +17,12 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 MEMBERS = [ROOT / "core", *sorted((ROOT / "plugins").iterdir())]
 MAIN_JOB = """
 import importlib.metadata, json, numpy as np, kernelbay as kb, kernelbay_ndimage as ndi
+import kernelbay_array_api as xp
 from scipy import ndimage
 image, weights = np.random.default_rng(0).random((1500, 1500), np.float32), np.arange(25.0).reshape(5, 5)
 np.testing.assert_allclose(kb.correlate(image, weights), ndimage.correlate(image, weights), rtol=1e-5)
 assert np.array_equal(ndi.label(image > 0.5)[0], ndimage.label(image > 0.5)[0])
+assert xp.arange(3).__array_namespace__() is xp and int(xp.sum(xp.arange(10_000))) == 49_995_000
 print(json.dumps([d.name.lower() for d in importlib.metadata.distributions()]))
 """
 
@@ -41,7 +43,8 @@ class Environment:
 
     def expect_the_main_job_and_no_gpu_package(self):
         installed = json.loads(self.run(self.python, "-c", MAIN_JOB))
-        assert {"kernelbay", "kernelbay-core", "kernelbay-cpu", "kernelbay-ndimage"} <= set(installed)
+        parts = {f"kernelbay-{name}" for name in ("core", "cpu", "ndimage", "array-api")}
+        assert {"kernelbay", *parts} <= set(installed)
         assert not [
             name for name in installed if any(word in name for word in ("cuda", "cupy", "nvidia", "opencl"))
         ]

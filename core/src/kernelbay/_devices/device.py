@@ -1,5 +1,6 @@
 """A device as users hold it, and the functions that find one."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, get_args
@@ -10,6 +11,7 @@ from kernelbay._base.checks import one_of
 from kernelbay._base.context import ambient_spec
 from kernelbay._base.dtypes import canonical
 from kernelbay._base.errors import DeviceNotFoundError
+from kernelbay._base.lifecycle import when_stale
 from kernelbay._contract.devices import Capabilities
 from kernelbay._contract.runtime import Priority
 from kernelbay._devices import listing
@@ -196,8 +198,20 @@ def default_device(spec: Spec | None = None) -> Device:
 
     A new Array goes there if the device holds its dtype. Asking opens nothing, and names no device.
     """
-    matching = inventory.find(ambient_spec() if spec is None else spec_text(spec))
-    return Device(next((record for record in matching if not sessions.unusable(record)), matching[0]))
+    matching = _matching(ambient_spec() if spec is None else spec_text(spec))
+    for record in matching:
+        if not sessions.unusable(record):
+            return Device(record)
+    return Device(matching[0])
+
+
+@functools.lru_cache(64)
+def _matching(spec: str) -> list[DeviceRecord]:
+    """A library asks for the default device with each array that it makes."""
+    return inventory.find(spec)
+
+
+when_stale(_matching.cache_clear)
 
 
 def best_device(

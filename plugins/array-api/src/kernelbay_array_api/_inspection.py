@@ -4,12 +4,13 @@ import functools
 from typing import Any
 
 import kernelbay as kb
-from kernelbay.plugin import default_device
+from kernelbay.plugin import DTYPES, default_device
 from kernelbay_array_api import _dtypes as dt
 from kernelbay_array_api._arguments import DeviceLike, DType
 from kernelbay_array_api._public import public
 
 MOST_DIMENSIONS = 32
+_STANDARD = {dtype.name: dtype for dtype in DTYPES if dtype.name != "float16"}
 
 
 def home(device: DeviceLike) -> kb.Device:
@@ -48,7 +49,8 @@ class Info:
     def default_dtypes(self, *, device: DeviceLike = None) -> dict[str, DType]:
         """Return the dtypes of Python's numbers and of indices: the widest that the device holds."""
         kinds = {"real floating": "f", "complex floating": "c", "integral": "i", "indexing": "i"}
-        return {name: default_dtype(kind, device) for name, kind in kinds.items()}
+        defaults = _defaults(home(device).capabilities.dtypes)
+        return {name: defaults[kind] for name, kind in kinds.items()}
 
     def devices(self) -> tuple[kb.Device, ...]:
         """Return all devices, the best first."""
@@ -56,8 +58,12 @@ class Info:
 
     def dtypes(self, *, device: DeviceLike = None, kind: Any = None) -> dict[str, DType]:
         """Return, by name, those of the standard's dtypes that the device holds and that are of `kind`."""
-        standard = [dtype for dtype in home(device).capabilities.dtypes if dtype.name != "float16"]
-        return {dtype.name: dtype for dtype in standard if kind is None or dt.isdtype(dtype, kind)}
+        held = home(device).capabilities.dtypes
+        return {
+            name: dtype
+            for name, dtype in _STANDARD.items()
+            if dtype in held and (kind is None or dt.isdtype(dtype, kind))
+        }
 
 
 @public

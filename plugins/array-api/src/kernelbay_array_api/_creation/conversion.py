@@ -32,9 +32,9 @@ def asarray(
     """
     dtype = None if dtype is None else as_dtype(dtype)
     if isinstance(obj, kb.Array):
-        if dtype is not None:
+        if dtype is not None and dtype != obj.dtype:
             _check_keeps_imaginary_parts(obj.dtype, dtype)
-        elif device is None and not copy:
+        elif not copy and (device is None or device == obj.device):
             return obj
     elif copy is None or copy:
         if type(obj) is np.ndarray and obj.nbytes >= _ASSIGNED_FROM_BYTES:

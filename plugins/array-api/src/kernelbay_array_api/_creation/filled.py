@@ -1,13 +1,14 @@
 """The functions that make arrays of one value, and matrices that are zero beside a diagonal."""
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 
 import kernelbay as kb
-from kernelbay_array_api._arguments import DeviceLike, DType, Shape, array, as_dtype, integers
-from kernelbay_array_api._creation.ranges import arange
+from kernelbay_array_api._arguments import DeviceLike, DType, HostArray, Shape, array, as_dtype, integers
+from kernelbay_array_api._creation.ranges import UPLOADED_LENGTH, arange
 from kernelbay_array_api._inspection import default_dtype
 from kernelbay_array_api._public import public
 
@@ -118,7 +119,11 @@ def full_like(
 
 
 def _filled(shape: Shape, value: Any, dtype: DType, device: DeviceLike) -> kb.Array:
-    """Only the one value is uploaded. The device's `strided_copy` spreads it."""
+    """Of a large array only the one value is uploaded, and the device's `strided_copy` spreads it."""
+    if math.prod(shape) <= UPLOADED_LENGTH and not isinstance(value, kb.Array):
+        values = np.empty(shape, dtype)
+        values[...] = np.asarray(value, dtype)
+        return kb.asarray(values, device=device)
     result = kb.empty(shape, dtype=dtype, device=device)
     result[...] = value
     return result
@@ -135,7 +140,10 @@ def eye(
            [0, 0, 1]])
     """
     rows, columns, k = map(operator.index, (n_rows, n_rows if n_cols is None else n_cols, k))
-    result = kb.zeros((rows, columns), dtype=_or_default(dtype, device), device=device)
+    dtype = _or_default(dtype, device)
+    if rows * columns <= UPLOADED_LENGTH:
+        return kb.asarray(np.eye(rows, columns, k, dtype), device=device)
+    result = kb.zeros((rows, columns), dtype=dtype, device=device)
     row, column = max(-k, 0), max(k, 0)
     if (count := min(rows - row, columns - column)) > 0:
         first, step = row * columns + column, columns + 1
@@ -169,12 +177,14 @@ def triu(x: kb.Array, /, *, k: int = 0) -> kb.Array:
     return upper
 
 
-def _is_above(x: kb.Array, k: int) -> kb.Array:
+def _is_above(x: kb.Array, k: int) -> kb.Array | HostArray:
     """Return, for each place in a matrix of `x`, whether it lies above the diagonal `k`."""
     if x.ndim < 2:
         raise ValueError(f"a triangle needs at least 2 dimensions, but the array has the shape {x.shape}")
     rows, columns = x.shape[-2:] if x.size else (min(n, 1) for n in x.shape[-2:])
     k = min(max(k, -rows), columns)
+    if rows * columns <= UPLOADED_LENGTH:
+        return np.arange(columns) > np.arange(k, k + rows)[:, None]
     dtype = np.int32 if rows + columns < 1 << 31 else np.int64
     diagonal = arange(k, k + rows, dtype=dtype, device=x.device).reshape(rows, 1)
     above: kb.Array = kb.greater(arange(columns, dtype=dtype, device=x.device), diagonal)

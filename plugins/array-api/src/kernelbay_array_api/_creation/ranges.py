@@ -16,7 +16,7 @@ from kernelbay_array_api._inspection import default_dtype
 from kernelbay_array_api._public import public
 
 UPLOADED_LENGTH = 1 << 13
-"""A range of up to this length is computed on the host, which takes less time than planning a kernel."""
+"""An array of up to this many elements is made on the host, which takes less time than planning a kernel."""
 
 
 @public

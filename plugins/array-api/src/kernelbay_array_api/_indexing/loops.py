@@ -21,35 +21,37 @@ def take_lines(word: DType, parts: int) -> Any:
         x: HostArray,
         indices: HostArray,
         out: HostArray,
-        lengths: _Three,
+        lengths: tuple[int, int, int, int],
         x_steps: _Three,
         index_steps: _Three,
         first: int,
         last: int,
     ) -> None:
-        """Fill the result's elements from `first` up to `last`, a run along its last axis at a time."""
-        length, count, inner = lengths
+        """The tasks are (outer, strips, count). A strip has `width` of the `inner` columns."""
+        length, count, inner, width = lengths
+        strips = (inner + width - 1) // width
         while first < last:
-            row, column = divmod(first, inner)
-            outer, place = divmod(row, count)
+            slab, start = divmod(first, count)
+            outer, strip = divmod(slab, strips)
+            column, places = strip * width, min(count - start, last - first)
             source = kit.at(x, (outer * x_steps[0] + column * x_steps[2]) * parts)
             wanted = kit.at(
-                indices, outer * index_steps[0] + place * index_steps[1] + column * index_steps[2]
+                indices, outer * index_steps[0] + start * index_steps[1] + column * index_steps[2]
             )
-            results = kit.at(out, first * parts)
+            results = kit.at(out, ((outer * count + start) * inner + column) * parts)
             if inner == 1:
-                run = min(count - place, last - first)
-                for i in range(run):
-                    at = _position(wanted[i], length)
+                for place in range(places):
+                    at = _position(wanted[place], length)
                     for part in range(parts):
-                        results[i * parts + part] = source[at * parts + part]
+                        results[place * parts + part] = source[at * parts + part]
             else:
-                run = min(inner - column, last - first)
-                for i in range(run):
-                    at = _position(wanted[i * index_steps[2]], length) * x_steps[1] + i * x_steps[2]
-                    for part in range(parts):
-                        results[i * parts + part] = source[at * parts + part]
-            first += run
+                for place in range(places):
+                    for i in range(min(width, inner - column)):
+                        index = _position(wanted[place * index_steps[1] + i * index_steps[2]], length)
+                        at = index * x_steps[1] + i * x_steps[2]
+                        for part in range(parts):
+                            results[(place * inner + i) * parts + part] = source[at * parts + part]
+            first += places
 
-    three = (int, int, int)
-    return fill, [kit.array(word), kit.array(np.int64), kit.array(word), three, three, three, int, int]
+    arrays = kit.array(word), kit.array(np.int64), kit.array(word)
+    return fill, [*arrays, (int,) * 4, (int,) * 3, (int,) * 3, int, int]
