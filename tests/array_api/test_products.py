@@ -214,7 +214,7 @@ def test_a_norm_or_a_dot_product_is_one_op_without_a_temporary_array(device):
         for axis in -1, -2:
             xp.vecdot(x, x, axis=axis)
             xp.linalg.vector_norm(x, axis=axis)
-        xp.linalg.matrix_norm(x)
+        xp.linalg.matrix_norm(x[7:])
     ran = [event.name for event in profile.events if event.kind == "kernel"]
     assert ran == ["array_api.vecdot", "array_api.vector_norm"] * 2 + ["array_api.vector_norm"]
 

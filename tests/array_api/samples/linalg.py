@@ -10,4 +10,5 @@ def check(device, rng):
         compare("vecdot", a, b, axis=-2, device=device, rtol=1e-5)
         for order in 2, 1, math.inf, -math.inf:
             compare("linalg.vector_norm", a, axis=(1, 2), ord=order, device=device, rtol=1e-5)
+    compare(lambda xp, x: xp.vecdot(x[1, ...], x[0, ...]), a, device=device, rtol=1e-5)
     compare("linalg.svdvals", a, device=device, route="host", rtol=1e-5)

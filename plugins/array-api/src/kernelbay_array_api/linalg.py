@@ -4,9 +4,11 @@ Products and norms run on the operands' device. Factorisations, and all that nee
 host, and their results go back to that device. Their errors are NumPy's `LinAlgError`.
 """
 
+import functools
 import math
 import numbers
 import operator
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -257,8 +259,18 @@ def cross(x1: kb.Array, x2: kb.Array, /, *, axis: int = -1) -> kb.Array:
     result = kb.empty(shape, dtype=np.promote_types(a.dtype, b.dtype), device=a.device)
     parts = with_axis_last(result, axis)
     for i, j, k in (0, 1, 2), (1, 2, 0), (2, 0, 1):
-        kb.subtract(a[..., j] * b[..., k], a[..., k] * b[..., j], out=parts[..., i])
+        _fused_minor()(a[..., j], b[..., k], a[..., k], b[..., j], out=parts[..., i])
     return result
+
+
+def _minor(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return a * b - c * d
+
+
+@functools.cache
+def _fused_minor() -> Callable[..., Any]:
+    """Made on first use, as importing `kb.fuse` would slow discovery."""
+    return kb.fuse(_minor)
 
 
 @public

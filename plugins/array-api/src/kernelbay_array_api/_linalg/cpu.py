@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelbay.plugin import Call, Kernel, Launch, Runtime
-from kernelbay_array_api._linalg.ops import VECDOT, VECTOR_NORM, norm_on_host, vecdot_on_host
+from kernelbay_array_api._linalg.ops import VECDOT, VECTOR_NORM, is_contiguous, norm_on_host, vecdot_on_host
 from kernelbay_cpu import kit
 
 # Under this many terms NumPy takes a few microseconds, and OpenBLAS starts no threads for a dot product.
@@ -16,10 +16,6 @@ _COMPILED_FROM = 1 << 13
 
 _FOLDS = {2: "product", 1: "sum", math.inf: "max", -math.inf: "min"}
 _JOINS = {"product": np.add, "sum": np.add, "max": np.maximum, "min": np.minimum}
-
-
-def _is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
-    return all(n == 1 or strides[axis] == math.prod(shape[axis + 1 :]) for axis, n in enumerate(shape))
 
 
 @dataclass(frozen=True)
@@ -39,8 +35,8 @@ class _Fold(Kernel):
             return True
         *inputs, result = call.strides
         terms, shape = call.inputs[0].shape, call.outputs[0].shape
-        return _is_contiguous(shape, result) and all(
-            _is_contiguous(terms[::-1], steps[::-1]) and 1 in (terms[0], terms[2]) for steps in inputs
+        return is_contiguous(shape, result) and all(
+            is_contiguous(terms[::-1], steps[::-1]) and 1 in (terms[0], terms[2]) for steps in inputs
         )
 
     def prepare(self, runtime: Runtime, call: Call) -> Launch:

@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -45,8 +44,8 @@ def tensordot(
     (2, 4, 5)
     """
     a, b = array(x1, x2), array(x2, x1)
-    if isinstance(axes, Sequence) or getattr(axes, "ndim", 0):
-        first, second = axes  # type: ignore[misc]  # it may be a NumPy array
+    if isinstance(axes, Sequence):
+        first, second = axes
         left, right = axes_of(first, a.ndim), axes_of(second, b.ndim)
     elif 0 <= (count := operator.index(axes)) <= min(a.ndim, b.ndim):
         left, right = tuple(range(a.ndim - count, a.ndim)), tuple(range(count))
@@ -72,9 +71,8 @@ def vecdot(x1: kb.Array, x2: kb.Array, /, *, axis: int = -1) -> kb.Array:
     array([21, 43])
     """
     a, b = array(x1, x2), array(x2, x1)
-    product: kb.Array
     if a.shape == b.shape and np.promote_types(a.dtype, b.dtype).char in BLAS_DTYPES:
-        product = apply(VECDOT, (a, b), {"axis": operator.index(axis)})
+        product: kb.Array = apply(VECDOT, (a, b), {"axis": operator.index(axis)})
         return product
     mismatch = f"vecdot can't combine the shapes {a.shape} and {b.shape} along axis {axis}"
     a, b = with_axis_last(a, axis), with_axis_last(b, axis)
@@ -85,12 +83,12 @@ def vecdot(x1: kb.Array, x2: kb.Array, /, *, axis: int = -1) -> kb.Array:
     except ValueError:
         raise ValueError(mismatch) from None
     if a.dtype.kind != "c":
-        product = _dots(a, b)
-    elif a.size <= b.size:
-        product = _dots(kb.conj(a), b)
-    else:  # conjugating the smaller operand and the result spares a copy of the larger
-        product = kb.conj(_dots(a, kb.conj(b) if b.dtype.kind == "c" else b))
-    return product
+        return _dots(a, b)
+    if a.size <= b.size:
+        return _dots(kb.conj(a), b)
+    # Conjugating the smaller operand and the result spares a copy of the larger.
+    conjugate: kb.Array = kb.conj(_dots(a, kb.conj(b) if b.dtype.kind == "c" else b))
+    return conjugate
 
 
 def with_axis_last(x: kb.Array, axis: int) -> kb.Array:
@@ -98,10 +96,10 @@ def with_axis_last(x: kb.Array, axis: int) -> kb.Array:
     return x if axis == x.ndim - 1 else x.transpose(*range(axis), *range(axis + 1, x.ndim), axis)
 
 
-def _dots(a: kb.Array, b: kb.Array) -> Any:
+def _dots(a: kb.Array, b: kb.Array) -> kb.Array:
     """Return the sums of products along the last axis, as a matrix product."""
     shape = np.broadcast_shapes(a.shape, b.shape)[:-1]
     for matrices, vector in (a, b), (b, a):
         if math.prod(vector.shape[:-1]) == 1:
-            return kb.matmul(matrices, vector.reshape(vector.size)).reshape(shape)
-    return kb.matmul(a[..., None, :], b[..., None]).reshape(shape)
+            return matmul(matrices, vector.reshape(vector.size)).reshape(shape)
+    return matmul(a[..., None, :], b[..., None]).reshape(shape)

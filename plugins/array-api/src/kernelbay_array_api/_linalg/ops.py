@@ -23,6 +23,10 @@ BLAS_DTYPES = "fdFD"
 _LONGEST_RUNNING_SUM = 64
 
 
+def is_contiguous(shape: Shape, strides: Shape) -> bool:
+    return all(n == 1 or strides[axis] == math.prod(shape[axis + 1 :]) for axis, n in enumerate(shape))
+
+
 def _around(shape: Shape, start: int, stop: int, dtype: DType) -> ArraySpec:
     if dtype.char not in BLAS_DTYPES:
         raise TypeError(f"this op takes float32, float64 and their complex dtypes, not {dtype}")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelbay.plugin import Call, Capabilities, Kernel, Launch, Runtime
-from kernelbay_array_api._linalg.ops import VECDOT, VECTOR_NORM
+from kernelbay_array_api._linalg.ops import VECDOT, VECTOR_NORM, is_contiguous
 from kernelbay_portable import kit
 
 _RUN = 64
@@ -29,6 +29,11 @@ def _parts(call: Call) -> list[int]:
 @dataclass(frozen=True)
 class _Fold(Kernel):
     capabilities: Capabilities
+
+    def takes_strides(self, call: Call) -> bool:
+        """A contiguous view differs from a whole array only by its offset, which the kit passes on."""
+        shapes = [spec.shape for spec in (*call.inputs, *call.outputs)]
+        return all(map(is_contiguous, shapes, call.strides or ()))
 
     def scratch(self, call: Call) -> int:
         return sum(_parts(call)[:-1]) * call.outputs[0].nbytes
