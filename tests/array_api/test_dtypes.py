@@ -21,7 +21,7 @@ SINGLE = [name for name in ALL if name not in ("int64", "uint64", "float64", "co
 
 
 def test_the_dtypes_are_numpys_and_the_constants_are_pythons():
-    assert [getattr(xp, name) for name in ALL] == list(map(np.dtype, ALL))
+    assert all(getattr(xp, name) is getattr(np, name) for name in ALL)
     for name in "e", "inf", "nan", "pi", "newaxis":
         assert repr(getattr(xp, name)) == repr(getattr(strict, name))
 
@@ -62,6 +62,8 @@ def test_isdtype_agrees_with_the_standard():
         assert xp.isdtype(dtype, kind) is expected("isdtype", dtype, kind)
     assert xp.isdtype(float, "real floating")
     assert not xp.isdtype(np.dtype("U3"), "numeric")
+    with pytest.raises(TypeError, match="not None"):
+        xp.isdtype(None, "real floating")
     with pytest.raises(ValueError, match="'floating' is no kind"):
         xp.isdtype(xp.int8, ("integral", "floating"))
 
@@ -94,6 +96,8 @@ def single(toy):
 def test_a_device_without_64_bits_says_so(single):
     info = xp.__array_namespace_info__()
     assert list(info.dtypes(device=single)) == SINGLE
+    assert xp.can_cast(xp.float32, xp.float64)
+    assert not xp.can_cast(xp.ones(1, device=single), xp.float64)
     with kb.use(single):
         assert list(map(str, info.default_dtypes().values())) == ["float32", "complex64", "int32", "int32"]
 

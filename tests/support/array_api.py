@@ -89,8 +89,8 @@ def as_view(rng, values, device):
 def _converted(value, convert, namespace):
     if isinstance(value, np.ndarray):
         return convert(value)
-    if isinstance(value, np.dtype):
-        return getattr(namespace, value.name)
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return getattr(namespace, np.dtype(value).name)
     if isinstance(value, list | tuple):
         return type(value)(_converted(item, convert, namespace) for item in value)
     return value

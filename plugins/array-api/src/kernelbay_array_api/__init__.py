@@ -5,6 +5,23 @@ The examples in the docstrings assume `import kernelbay_array_api as xp`.
 
 from math import e, inf, nan, pi
 
+# These are the scalar types, as in NumPy's own namespace. The np.dtype for float64 would equal None.
+from numpy import (
+    bool,
+    complex64,
+    complex128,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+
 from kernelbay_array_api import fft, linalg
 from kernelbay_array_api._compaction.functions import compress as __kernelbay_compress__  # noqa: F401
 from kernelbay_array_api._compaction.functions import nonzero, repeat
@@ -23,26 +40,7 @@ from kernelbay_array_api._creation.filled import (
     zeros_like,
 )
 from kernelbay_array_api._creation.ranges import arange, linspace, meshgrid
-from kernelbay_array_api._dtypes import boolean as bool
-from kernelbay_array_api._dtypes import (
-    can_cast,
-    complex64,
-    complex128,
-    finfo,
-    float32,
-    float64,
-    iinfo,
-    int8,
-    int16,
-    int32,
-    int64,
-    isdtype,
-    result_type,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from kernelbay_array_api._dtypes import can_cast, finfo, iinfo, isdtype, result_type
 from kernelbay_array_api._elementwise.arithmetic import (
     abs,
     add,

@@ -1,4 +1,4 @@
-"""The dtypes, which are NumPy's, and the functions that ask about them."""
+"""The functions that ask about dtypes."""
 
 import functools
 from dataclasses import dataclass
@@ -9,11 +9,6 @@ import numpy as np
 import kernelbay as kb
 from kernelbay_array_api._arguments import DType, as_dtype
 from kernelbay_array_api._public import public
-
-boolean = np.dtype(np.bool_)
-int8, int16, int32, int64 = map(np.dtype, ("int8", "int16", "int32", "int64"))
-uint8, uint16, uint32, uint64 = map(np.dtype, ("uint8", "uint16", "uint32", "uint64"))
-float32, float64, complex64, complex128 = map(np.dtype, ("float32", "float64", "complex64", "complex128"))
 
 _KINDS = {
     "bool": "b",
@@ -61,10 +56,15 @@ def _dtype_of(x: Any) -> DType:
 def can_cast(from_: Any, to: Any, /) -> bool:
     """Say whether a dtype, or that of an array, is promoted to `to` when the two meet.
 
+    For an array, its device must also hold `to`.
+
     >>> xp.can_cast(xp.int8, xp.int16), xp.can_cast(xp.int8, xp.uint64)
     (True, False)
     """
-    return np.can_cast(_dtype_of(from_), as_dtype(to))
+    to = as_dtype(to)
+    if isinstance(from_, kb.Array) and to not in from_.device.capabilities.dtypes:
+        return False
+    return np.can_cast(_dtype_of(from_), to)
 
 
 @public
@@ -108,9 +108,9 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     >>> xp.isdtype(xp.float32, ("integral", "real floating"))
     True
     """
-    own = (
-        dtype if isinstance(dtype, np.dtype) else np.dtype(dtype)
-    )  # callers ask about strings and objects too
+    if dtype is None:  # which NumPy would read as float64
+        raise TypeError("a dtype is needed, not None")
+    own = np.dtype(dtype)  # callers ask about strings and objects too
     found = False
     for one in kind if isinstance(kind, tuple) else (kind,):
         if not isinstance(one, str):

@@ -5,8 +5,8 @@ from typing import Any
 
 import kernelbay as kb
 from kernelbay.plugin import DTYPES, default_device
-from kernelbay_array_api import _dtypes as dt
 from kernelbay_array_api._arguments import DeviceLike, DType
+from kernelbay_array_api._dtypes import isdtype
 from kernelbay_array_api._public import public
 
 MOST_DIMENSIONS = 32
@@ -25,13 +25,12 @@ def default_dtype(kind: str, device: DeviceLike) -> DType:
 
 @functools.cache
 def _defaults(held: tuple[DType, ...]) -> dict[str, DType]:
-    double = dt.float64 in held
-    integer = dt.int64 if dt.int64 in held else dt.int32
+    double = _STANDARD["float64"] in held
     return {
-        "b": dt.boolean,
-        "i": integer,
-        "f": dt.float64 if double else dt.float32,
-        "c": dt.complex128 if double else dt.complex64,
+        "b": _STANDARD["bool"],
+        "i": _STANDARD["int64" if _STANDARD["int64"] in held else "int32"],
+        "f": _STANDARD["float64" if double else "float32"],
+        "c": _STANDARD["complex128" if double else "complex64"],
     }
 
 
@@ -62,7 +61,7 @@ class Info:
         return {
             name: dtype
             for name, dtype in _STANDARD.items()
-            if dtype in held and (kind is None or dt.isdtype(dtype, kind))
+            if dtype in held and (kind is None or isdtype(dtype, kind))
         }
 
 
