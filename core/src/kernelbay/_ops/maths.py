@@ -236,7 +236,7 @@ def pow(x1: ArrayLike, x2: ArrayLike, /, *, out: Out = None, device: DeviceLike 
     >>> kb.pow([2, 3], 3)
     array([ 8, 27])
     """
-    if isinstance(x2, int | np.integer) and x2 < 0 and _gives_integers(x1, x2):
+    if isinstance(x2, (int, np.integer)) and x2 < 0 and _gives_integers(x1, x2):
         raise ValueError(
             f"pow can't raise integers to the negative integer power {x2}. Write the exponent as {x2}.0."
         )

@@ -154,7 +154,7 @@ def _functions(family: str, dtype: DType, lanes: int = 1) -> str:
         vector, mask = vector_types(dtype, lanes)
         macros |= {"T": vector, "R": vector, "B": mask, "SUFFIX": f"{dtype.name}_vector", "IS_VECTOR": "1"}
     if family:
-        lines, macros = [read(_file_of(family, dtype, lanes))], macros | _facts(dtype)
+        lines, macros = list(map(read, _files_of(family, dtype, lanes))), macros | _facts(dtype)
     else:
         lines = [read(_FILES[dtype.kind])] if dtype.kind in _FILES else []
     for name, op in OPERATIONS.items():
@@ -165,11 +165,11 @@ def _functions(family: str, dtype: DType, lanes: int = 1) -> str:
     return with_macros("".join(lines), **macros)
 
 
-def _file_of(family: str, dtype: DType, lanes: int) -> str:
+def _files_of(family: str, dtype: DType, lanes: int) -> list[str]:
     if family not in LONG_FAMILIES:
-        return f"functions/{family}.h"
-    name = "vectors.cl" if lanes > 1 else {"f": "real.h", "c": "complex.h"}.get(dtype.kind, "integer.h")
-    return f"functions/{family}/{name}"
+        return [f"functions/{family}.h"]
+    names = LONG_FAMILIES[family]["vectors" if lanes > 1 else dtype.kind]
+    return [f"functions/{family}/{name}" for name in names]
 
 
 def _facts(dtype: DType) -> dict[str, str]:

@@ -105,5 +105,12 @@ OPERATIONS |= _family(
     pow=_op("TT->T", iufc=IN_FILE, needs_vectors=True),
     erf=_op("T->T", f=IN_FILE, needs_vectors=True),
 )
-LONG_FAMILIES = ("maths",)
-"""Their ops take long to compile, so they share no source. Each has a folder, with a file for each kind."""
+LONG_FAMILIES = {
+    "maths": {
+        **dict.fromkeys("biu", ("integer.h",)),
+        "f": ("powers.h", "real.h"),
+        "vectors": ("powers.h", "vectors.cl"),
+        "c": ("complex.h",),
+    }
+}
+"""The families whose ops take so long to compile that they share no source, and their files for each kind."""

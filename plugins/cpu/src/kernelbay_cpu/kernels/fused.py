@@ -87,6 +87,7 @@ _SERIES: dict[str, Callable[..., Value]] = {
     "sin": functools.partial(_wave, maths.sin, "sin"),
     "cos": functools.partial(_wave, maths.cos, "cos"),
     "tan": lambda x: _wave(maths.sin, "sin", x) / _wave(maths.cos, "cos", x),
+    "pow": powers.power,
     **functions.FUNCTIONS,
 }
 _ON_FLOATS: dict[str, Callable[..., Value]] = {

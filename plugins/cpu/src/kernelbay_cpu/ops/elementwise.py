@@ -57,6 +57,7 @@ LOOPS: dict[str, Loop] = {
 # NumPy is slower at these. From this many float32 elements, a call took it 1.3 times as long as the kernel.
 _COMPILED_FROM = {
     **exact.COMPILED_FROM,
+    **maths.COMPILED_FROM,
     **dict.fromkeys(("where", "sigmoid"), 1 << 8),
     **dict.fromkeys(("exp", "sin", "cos"), 1 << 11),
     **dict.fromkeys(("log", "tanh"), 1 << 13),
@@ -89,6 +90,8 @@ def prepare(runtime: CpuRuntime, call: Call) -> Launch:
     size, itemsizes = call.outputs[0].size, sum(dtype.itemsize for dtype in call.dtypes)
     large = size * itemsizes >= formulas.COMPILED_FROM_BYTES
     large |= size >= _COMPILED_FROM.get(call.op, math.inf) or formulas.has_many_rows(call)
+    if large and maths.numpy_keeps_up(runtime.capabilities, call):
+        large = formulas.has_many_rows(call)
     launch = _compiled(runtime, call) if large else None
     if call.op == "sigmoid" and not large:  # NumPy's four steps take twice as long as the kernel at any size
         launch = runtime.without_waiting(lambda: _compiled(runtime, call), same_bits=False)
@@ -123,7 +126,9 @@ def _with_numpy(pool: Pool, call: Call, itemsizes: int) -> Launch:
         return lambda stream, condition, a, b, out: loop(condition, a, b, out)
 
     size = piece_size(result.size, pool.threads, least)
-    if call.op in ("where", "sigmoid"):  # they make temporary arrays
+    if (
+        call.op in ("where", "sigmoid") or (call.op, result.dtype.kind) in maths.FOR_KIND
+    ):  # they make temporary arrays
         size = min(size, CACHED_PIECE)
     shape, strides = strided_layout(call)
     short_rows = len(shape) == 2 and shape[1] < _SHORT_ROW and shape[0] > _LONG_ROW

@@ -1,12 +1,15 @@
-"""NumPy's loops for the maths functions, mended where they differ from the array API standard.
+"""NumPy's loops for the maths functions, and when to prefer them to a compiled one.
 
-Each takes its inputs and then `out`, which may be one of them.
+The loops are mended where they differ from the array API standard. Each takes its inputs and then
+`out`, which may be one of them.
 """
 
+import sys
 from collections.abc import Callable
 
 import numpy as np
 
+from kernelbay.plugin import Call, Capabilities
 from kernelbay_cpu.tiles import Array
 
 
@@ -26,17 +29,19 @@ def _integer_power(x: Array, y: Array, out: Array) -> None:
 
 
 def _real_power(x: Array, y: Array, out: Array) -> None:
-    if y.size and not any(y.strides if y.size > 1 else ()):
+    """Where a whole row has the exponent 0.5, NumPy takes a square root, which differs at -0.0 and -inf."""
+    if y.size == 1 or (y.size and not any(y.strides)):
         exponent = y.item(0)
-        if exponent == 3 and x.itemsize > 2:  # NumPy is very slow at powers of negative numbers
+        if exponent == 0.5:
+            infinite = x == -np.inf
+            np.abs(np.sqrt(x, out), out)
+            np.copyto(out, np.inf, where=infinite)
+            return
+        if exponent == 3 and x.itemsize > 2:  # NumPy is 100 times as slow at powers of negative numbers
             np.multiply(x * x, x, out)
             return
-        if exponent != 0.5:
-            np.power(x, y, out)
-            return
-    # Along a row with the one exponent 0.5, NumPy takes a square root, which differs at -0.0 and at -inf.
-    if (halves := y == 0.5).any():
-        x = np.where(halves & ((x == 0) | (x == -np.inf)), -x + 0, x)
+    elif y.shape != out.shape or not all(y.strides):
+        x = np.where((y == 0.5) & ((x == 0) | (x == -np.inf)), np.abs(x), x)
     np.power(x, y, out)
 
 
@@ -88,3 +93,17 @@ FOR_KIND: dict[tuple[str, str], Callable[..., object]] = {
     ("tanh", "c"): _complex_tanh,
 }
 """The loops that replace an op's usual one for results of one kind of dtype."""
+
+COMPILED_FROM = {**dict.fromkeys(("erf", "hypot", "logaddexp"), 1 << 8), "pow": 1 << 11}
+"""NumPy and SciPy have no vector loop for these, or none for negative bases and for integers.
+
+From about this many elements, they took longer than the kernel.
+"""
+_WITH_SVML = ("tan", "asin", "acos", "cosh", "asinh", "acosh", "atanh", "log1p", "log2", "log10")
+
+
+def numpy_keeps_up(capabilities: Capabilities, call: Call) -> bool:
+    """On Linux with AVX-512, NumPy uses Intel's SVML, which took 0.35 to 1.2 times as long for these."""
+    many_exponents = call.op == "pow" and call.outputs[0].dtype.kind == "f" and call.inputs[1].size > 1
+    has_svml = sys.platform == "linux" and "avx512f" in capabilities.features
+    return has_svml and (many_exponents or call.op in _WITH_SVML)

@@ -108,8 +108,12 @@ def _general_power(x: Value, y: Value) -> Value:
     product = y * high
     result = _long_exp(product, fma(y, low, fma(y, high, -product)))
     result = (y.compare("==", 0) | abs(x).compare("==", 1)).select(1, result)
-    of_whole = _is_fraction(y * 0.5).select(result.call("copysign", x), result)
-    return _is_fraction(y).select(((x < 0) & (x > -math.inf)).select(math.nan, result), of_whole)
+
+    def of_negative() -> Value:
+        of_whole = _is_fraction(y * 0.5).select(-result, result)
+        return _is_fraction(y).select(((x < 0) & (x > -math.inf)).select(math.nan, result), of_whole)
+
+    return _where(x.view("i") < 0, of_negative, result)
 
 
 def _real_power(x: Value, y: Value) -> Value:

@@ -6,9 +6,6 @@
 #define K(literal) literal
 #endif
 #define LN2 K(0.69314718055994531)
-// This has so few bits that its product with any exponent is exact. The second is the rest of log(2).
-#define SHORT_LN2 K(0.693145751953125)
-#define SHORT_LN2_REST K(1.4286068203094173e-6)
 // In either precision, 1 + x * x rounds to x * x above this.
 #define LARGE K(268435456.0)
 
@@ -80,58 +77,11 @@ KB_FUNCTION T F(erf)(T a)
     return copysign(fma(size, sum, size), a);
 }
 
-// x * 2^n. The dialect can't reach a float's bits.
-KB_FUNCTION T F(scaled)(T x, int n)
-{
-    const T up = K(1073741824.0), down = K(9.31322574615478515625e-10);  // 2^30 and 2^-30
-    for (; n > 30; n -= 30) x *= up;
-    for (; n < -30; n += 30) x *= down;
-    return x * (n < 0 ? (T)(1 << (30 + n)) * down : (T)(1 << n));
-}
-
-KB_FUNCTION int F(nearest_int)(T x) { return (int)(x + copysign(K(0.5), x)); }
-
-// A power magnifies the error of its logarithm hundreds of times, so that is carried as the sum of two floats.
-// It also makes a result exact where it can be, as for pow(10, 3) and log10(1000).
-typedef struct { T high, low; } F(Pair);
-
-// The rounded sum, and what the rounding lost.
-KB_FUNCTION F(Pair) F(two_sum)(T larger, T smaller)
-{
-    const T total = larger + smaller;
-    const F(Pair) pair = {total, larger - total + smaller};
-    return pair;
-}
-
-// With x = 2^n m, log(m) = 2s + 2s³/3 + 2s⁵/5 + ..., where the first two terms need more than one float each.
-// Rounded products are added only by `fma`, so a compiler that fuses others changes nothing that matters.
-KB_FUNCTION F(Pair) F(long_log)(T x)
-{
-    const F(Pair) rough = {log(x), K(0.0)};
-    if (!(fabs(rough.high) < (T)INFINITY)) return rough;
-    const int n = F(nearest_int)(rough.high * K(1.4426950408889634));
-    const T m = F(scaled)(x, -n), total = m + 1, reciprocal = 1 / total, s = (m - 1) * reciprocal;
-    const T s_lost = fma(-s, m - (total - 1), fma(-s, total, m - 1)) * reciprocal;
-    const T at = s * s, cube = at * s, cube_lost = fma(fma(s, s, -at), s, fma(at, s, -cube));
-    const T factor = K(0.66666666666666667), factor_lost = fma(factor, K(-3.0), K(2.0)) / 3;
-    const T high = fma(cube, factor, s + s);
-    T sum = 0;
-#if BITS == 64
-    TERM(0.08695652173913043) TERM(0.09523809523809523) TERM(0.10526315789473684) TERM(0.11764705882352941)
-    TERM(0.13333333333333333) TERM(0.15384615384615385)
-#endif
-    TERM(0.18181818181818182) TERM(0.2222222222222222) TERM(0.2857142857142857) TERM(0.4)
-    const T low = fma(cube, factor, s + s - high) + cube_lost * factor + cube * factor_lost
-        + 2 * s_lost * (1 + at + at * at) + cube * at * sum;
-    const F(Pair) whole = F(two_sum)((T)n * SHORT_LN2, high);
-    return F(two_sum)(whole.high, fma((T)n, SHORT_LN2_REST, whole.low + low));
-}
-
 // The factor is the sum of its two parts.
 KB_FUNCTION T F(log_times)(T x, T factor, T rest)
 {
     const F(Pair) natural = F(long_log)(x);
-    if (isinf(natural.high)) return natural.high;
+    if (!(fabs(natural.high) < (T)INFINITY)) return natural.high;
     return fma(natural.high, factor, fma(natural.low, factor, natural.high * rest));
 }
 
@@ -143,50 +93,7 @@ KB_FUNCTION T F(log2)(T a) { return F(log_times)(a, 1.4426950408889634, 2.035527
 KB_FUNCTION T F(log10)(T a) { return F(log_times)(a, 0.4342944819032518, 1.098319650216765e-17); }
 #endif
 
-KB_FUNCTION T F(long_exp)(T high, T low)
-{
-    if (!(fabs(high) < (BITS == 32 ? 105 : 746))) return high < 0 ? K(0.0) : high + (T)INFINITY;
-    const int n = F(nearest_int)(high * K(1.4426950408889634));
-    const F(Pair) r = F(two_sum)(fma((T)-n, SHORT_LN2, high), fma((T)-n, SHORT_LN2_REST, low));
-    const F(Pair) start = F(two_sum)(K(1.0), r.high);
-    const T at = r.high;
-    T sum = 0;  // (exp(at) - 1 - at) / at²
-#if BITS == 64
-    TERM(1.6059043836821613e-10) TERM(2.08767569878681e-09) TERM(2.505210838544172e-08)
-    TERM(2.755731922398589e-07) TERM(2.7557319223985893e-06)
-#endif
-    TERM(2.48015873015873e-05) TERM(0.0001984126984126984) TERM(0.001388888888888889)
-    TERM(0.008333333333333333) TERM(0.041666666666666664) TERM(0.16666666666666666) TERM(0.5)
-    return F(scaled)(start.high + fma(at * at, sum, fma(r.low, start.high, start.low)), n);
-}
-
-// From `all_whole` on, every float is a whole number. Below it, adding it rounds to one.
-KB_FUNCTION int F(is_whole)(T x)
-{
-    const T all_whole = BITS == 32 ? K(8388608.0) : K(4503599627370496.0), shifted = fabs(x) + all_whole;
-    return fabs(x) >= all_whole || shifted - all_whole == fabs(x);
-}
-
-KB_FUNCTION T F(pow)(T a, T b)
-{
-    if (b == 2) return a * a;
-    if (b == 3) return a * a * a;
-    if (b == -1) return 1 / a;
-    if (b == K(0.5)) return isinf(a) ? fabs(a) : fabs(sqrt(a));
-    const int whole = F(is_whole)(b);
-    if (a < 0 && !isinf(a) && !whole) return (T)NAN;
-    T size = 1;
-    if (b != 0 && fabs(a) != 1) {
-        const F(Pair) natural = F(long_log)(fabs(a));
-        const T product = b * natural.high;
-        size = F(long_exp)(product, fma(b, natural.low, fma(b, natural.high, -product)));
-    }
-    return whole && !F(is_whole)(b * K(0.5)) ? copysign(size, a) : size;
-}
-
 #undef TERM
 #undef LARGE
-#undef SHORT_LN2_REST
-#undef SHORT_LN2
 #undef LN2
 #undef K

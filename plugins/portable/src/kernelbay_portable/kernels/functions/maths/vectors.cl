@@ -1,4 +1,4 @@
-// The maths functions on T, which is an OpenCL vector of floats. OpenCL C has them all.
+// The maths functions on T, which is an OpenCL vector of floats. OpenCL C has nearly all of them.
 
 #define OWN(name) KB_FUNCTION T JOIN(name##_, SUFFIX)(T a) { return name(a); }
 OWN(asin) OWN(acos) OWN(atan) OWN(sinh) OWN(cosh) OWN(asinh) OWN(acosh) OWN(atanh)
@@ -19,15 +19,4 @@ KB_FUNCTION T F(logaddexp)(T a, T b)
 {
     const T gap = a == b ? (T)0 : fabs(a - b);  // infinities may be equal
     return (a > b ? a : b) + log1p(exp(-gap));
-}
-
-// The commonest exponents have short cuts. Each lane's result depends only on its own operands.
-KB_FUNCTION T F(pow)(T a, T b)
-{
-    const B cube = b == (T)3, inverse = b == (T)-1, root = b == (T)0.5f;
-    const B simple = (b == (T)2) | cube | inverse | root;
-    T result = a * a * (cube ? a : (T)1);
-    if (any(inverse)) result = inverse ? (T)1 / a : result;
-    if (any(root)) result = root ? fabs(isinf(a) ? a : sqrt(a)) : result;
-    return all(simple) ? result : (simple ? result : pow(a, b));
 }
