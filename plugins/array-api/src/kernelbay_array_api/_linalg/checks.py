@@ -9,7 +9,6 @@ import numpy as np
 
 from kernelbay.plugin import Case, Checks
 from kernelbay_array_api._arguments import DType, Shape
-from kernelbay_array_api._linalg.ops import ORDERS
 
 Generator = np.random.Generator
 
@@ -33,7 +32,7 @@ def _vecdot_cases(shapes: list[tuple[int, int, int]], rng: Generator, dtype: DTy
 
 
 def _norm_cases(rng: Generator, dtype: DType) -> Iterator[Case]:
-    for order in ORDERS:
+    for order in 2, 1, math.inf, -math.inf:
         options = {"start": 1, "stop": 2, "ord": order}
         for shape in _SMALL if order != -math.inf else _SMALL[:-1]:
             yield Case((_values(rng, shape, dtype),), options)
