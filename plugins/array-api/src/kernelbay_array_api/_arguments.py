@@ -50,7 +50,7 @@ def integers(value: Any) -> tuple[int, ...]:
     """Accept one integer or several, as for a shape. NumPy's integers and 0-d Arrays count."""
     if type(value) is int:
         return (value,)
-    if isinstance(value, tuple | list | range) or getattr(value, "ndim", 0):
+    if isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0:
         return tuple(map(operator.index, value))
     return (operator.index(value),)
 
