@@ -157,7 +157,7 @@ def test_squares_roots_and_logic_on_masks_stay_on_the_device(device):
         np.testing.assert_array_equal(result.numpy(), expected, strict=True)
 
 
-def test_other_powers_and_logic_go_through_the_host(toy):
+def test_other_powers_and_logic_equal_numpys_with_or_without_kernels(toy):
     n, mask = np.int8([3, 0, 5]), np.array([True, False, True])
     for device in ("cpu", toy(functions={"add": np.add}).device):
         for formula in (

@@ -57,7 +57,10 @@ def failures_with(toy, configure):
     def check(name, fault):
         toy("saboteur", Saboteur, op=name, fault=fault)
         configure(prefer=["saboteur"], cpu={"jit": False})
-        report, dtype = testing.Report(), np.dtype("int8" if name == "dequantize" else "float32")
+        report, dtype = (
+            testing.Report(),
+            np.dtype("int8" if name.startswith(("dequantize", "bitwise")) else "float32"),
+        )
         with kb.use("cpu"):
             check_op(report, kb.device("cpu"), CATALOG[name], dtype)
         assert report.passed

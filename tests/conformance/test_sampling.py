@@ -8,6 +8,7 @@ from kernelbay._contract.ops import CATALOG
 from kernelbay.plugin import DTYPES
 from support import sampling
 from support.devices import pocl_device
+from support.exact import CHECKED_TOGETHER
 
 
 @pytest.fixture
@@ -19,6 +20,7 @@ def pairs(monkeypatch):
 def test_every_op_is_sampled_in_each_kind_of_dtype_that_it_runs_in(pairs):
     device = pocl_device()
     ops = [name for name, op in CATALOG.items() if op.function and name in kb.__all__]
+    ops = set(ops) - CHECKED_TOGETHER
     offered = {(name, d.kind) for name in ops for d in DTYPES if d != np.float16 and device.supports(name, d)}
     assert len(offered) > 150
     assert offered - {(name, dtype.kind) for name, dtype in pairs} == set()

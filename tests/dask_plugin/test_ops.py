@@ -157,7 +157,9 @@ def test_softmax_and_transforms_work_along_an_unchunked_axis_and_say_how_to_get_
 def test_no_op_computes_a_lazy_array_behind_the_users_back(name):
     function, lazy = kb.op(name), []
     for case in list(
-        CATALOG[name].checks().cases(np.random.default_rng(0), np.dtype("i1" if "deq" in name else "f"))
+        CATALOG[name]
+        .checks()
+        .cases(np.random.default_rng(0), np.dtype("i1" if "deq" in name or "bit" in name else "f"))
     )[:3]:
         for position, x in enumerate(case.args):
             if isinstance(x, np.ndarray | list):

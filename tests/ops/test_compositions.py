@@ -9,10 +9,13 @@ from kernelbay import testing
 from kernelbay._contract.ops import CATALOG
 from kernelbay._ops.checks.comparison import compare
 from kernelbay.plugin import DTYPES
+from support.exact import BITWISE, CLASSES
 from support.primitives import PRIMITIVES
 from support.processes import ROOT, json_from
 
 COMPOSED = ["relu", "sigmoid", "mean", "min", "softmax", "batch_norm", "quantize", "dequantize"]
+COMPOSED_TOO = [*CLASSES, *BITWISE]
+"""test_exact.py has these, which need other primitives."""
 X = np.random.default_rng(0).normal(size=(4, 3, 5)).astype(np.float32)
 
 
@@ -49,7 +52,10 @@ def test_a_composition_meets_its_op_s_tolerance_in_every_dtype(toy, name):
 
 
 def test_every_op_with_a_composition_is_in_that_list():
-    assert {op.name for op in CATALOG.values() if op.composition and op.function} == set(COMPOSED)
+    assert {op.name for op in CATALOG.values() if op.composition and op.function} == {
+        *COMPOSED,
+        *COMPOSED_TOO,
+    }
 
 
 @pytest.mark.parametrize("size", [2e19, 3e38, 1e-30])

@@ -9,13 +9,16 @@ CLASSES = ("isnan", "isinf", "isfinite")
 DIVISIONS = ("floor_divide", "remainder")
 BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert")
 SHIFTS = ("bitwise_left_shift", "bitwise_right_shift")
+_OF_INTEGERS = (*DIVISIONS, *BITWISE, *SHIFTS, *ROUNDING, *CLASSES, "sign")
 BY_KIND = {
-    "b": (*BITWISE, *CLASSES, "floor"),
-    "i": (*DIVISIONS, *BITWISE, *SHIFTS, "sign", "round", *CLASSES),
-    "u": (*DIVISIONS, *BITWISE, *SHIFTS, "sign"),
+    "b": (*BITWISE, *ROUNDING, *CLASSES),
+    "i": _OF_INTEGERS,
+    "u": _OF_INTEGERS,
     "f": (*DIVISIONS, *ROUNDING, *CLASSES, "sign", "signbit", "copysign", "nextafter"),
     "c": (*CLASSES, "round"),
 }
+CHECKED_TOGETHER = {name for names in BY_KIND.values() for name in names} - {"remainder", "isnan"}
+"""Tests that compile a kernel for each op leave these to `check_together`, and keep two of the family."""
 
 
 def hard_values(dtype):
@@ -76,10 +79,31 @@ def assert_same(result, expected, operands=()):
     return None
 
 
-def check(name, a, b, device):
-    function = getattr(kb, name)
-    operands = (a, b)[: function.__code__.co_posonlyargcount]
+def answer(name, a, b):
+    if name in ROUNDING and a.dtype.kind in "biu":
+        return a
     with np.errstate(all="ignore"):
-        expected = a if name in ROUNDING and a.dtype.kind in "biu" else getattr(np, name)(*operands)
-    with kb.use(device, fallback="error"):
-        assert_same(function(*operands), expected, operands)
+        return getattr(np, name)(*(a, b)[: getattr(kb, name).__code__.co_posonlyargcount])
+
+
+def _chosen(a, b, which, names):
+    """One formula holds many ops, as each kernel takes a second to compile. `which` picks one."""
+    result = a
+    for number, name in enumerate(names.split()):
+        function = getattr(kb, name)
+        value = function(*(a, b)[: function.__code__.co_posonlyargcount])
+        result = kb.where(which == number, value.astype(a.dtype), result)
+    return result
+
+
+chosen = kb.fuse(_chosen)
+
+
+def check_together(a, b, device):
+    """Check every op of the operands' kind, in a single fused kernel."""
+    names, counter = BY_KIND[a.dtype.kind], np.uint8 if a.dtype.kind == "b" else a.dtype.type
+    for number, name in enumerate(names):
+        with kb.use(device, fallback="error"), kb.profile() as profile, np.errstate(all="ignore"):
+            result = chosen(a, b, counter(number), " ".join(names))
+        assert [event.route for event in profile.events if event.kind == "kernel"] == ["kernel"]
+        assert_same(result, answer(name, a, b).astype(a.dtype), (name, a, b))

@@ -17,6 +17,7 @@ from kernelbay._contract.ops import CATALOG
 from kernelbay.plugin import Capabilities
 from kernelbay.testing import Report, _op_checks
 from kernelbay_portable.ops import kernel_for
+from support.exact import CHECKED_TOGETHER
 
 EXHAUSTIVE = os.environ.get("EXHAUSTIVE") == "1"
 
@@ -30,7 +31,7 @@ def sample(dtypes, *, expressions=True, each_kind=True):
 
     The portable kernels choose their code by the kind, and their types by the dtype. An elementwise op that
     is not one of `LOOPS` keeps only its cases of one layout, or is left out without `expressions`. Without
-    `each_kind`, one dtype is enough for an op.
+    `each_kind`, one dtype is enough for an op. The ops that `support.exact` checks together are left out.
     """
     ops, dtypes = [op for op in CATALOG.values() if op.checks], list(map(np.dtype, dtypes))
     if EXHAUSTIVE:
@@ -38,7 +39,7 @@ def sample(dtypes, *, expressions=True, each_kind=True):
     families = defaultdict(list)
     for op in ops:
         is_expression = op._elementwise and op.name not in LOOPS
-        if is_expression and not expressions:
+        if (is_expression and not expressions) or op.name in CHECKED_TOGETHER:
             continue
         choices = defaultdict(list)
         for dtype in dtypes:

@@ -16,7 +16,9 @@ from kernelbay._registry.inventory import inventory
 from kernelbay._registry.lookup import all_ops
 from kernelbay._tools.plot import crossovers
 from kernelbay.plugin import ArraySpec, Call, Case, Checks, Op, apply
+from support.exact import CHECKED_TOGETHER
 from support.processes import ROOT, environment
+from support.sampling import EXHAUSTIVE
 from support.toy import FUNCTIONS
 
 VERSION_1 = Path(__file__).with_name("profile-v1.json")
@@ -197,8 +199,10 @@ def test_a_crossover_is_where_two_lines_meet():
 
 
 @pytest.mark.slow
-def test_every_op_calibrates_with_right_answers(device, file):
+def test_every_op_calibrates_with_right_answers(device, file, monkeypatch):
+    ops = [op for op in all_ops() if EXHAUSTIVE or op.name not in CHECKED_TOGETHER]
+    monkeypatch.setattr("kernelbay._tools.calibration.all_ops", lambda: ops)
     assert "Kept out" not in str(result := kb.calibrate(device, progress=False)), result
     assert stored_ops(file)[device.backend] == {
-        op.name for op in all_ops() if op.function and op.checks and op.checks().workloads
+        op.name for op in ops if op.function and op.checks and op.checks().workloads
     }

@@ -38,6 +38,8 @@ def ordinary():
 SAME = {
     "a formula of exact steps": lambda: (formula, [values("f"), values("f", 1)], {}),
     "division": lambda: (kb.divide, [values("d"), values("d", 1)], {}),
+    "float division that rounds down": lambda: (kb.floor_divide, [values("f"), values("f", 1)], {}),
+    "a remainder of floats": lambda: (kb.remainder, [values("d"), values("d", 1)], {}),
     "a product that wraps": lambda: (kb.multiply, [values("h"), values("h", 1)], {}),
     "a maximum of integers": lambda: (kb.maximum, [values("h"), values("h", 1)], {}),
     "a sum of integers": lambda: (kb.sum, [values("h")], {"axis": 1}),
@@ -57,6 +59,7 @@ DIFFERENT = {
     "exp": lambda x: (kb.exp, [x], {}),
     "a formula with a series": lambda x: (kb.fuse(lambda a: kb.tanh(a) + 1), [x], {}),
     "a formula that casts to integers": lambda x: (kb.fuse(lambda a: (a + 1).astype("i")), [x], {}),
+    "the sign of a NaN that a step makes": lambda x: (kb.fuse(lambda a: kb.signbit(a / a)), [x], {}),
     "a maximum of floats": lambda x: (kb.maximum, [x, x], {}),
     "a sum of floats": lambda x: (kb.sum, [x], {}),
     "a mean of wide integers": lambda x: (kb.mean, [x.astype("i8")], {}),

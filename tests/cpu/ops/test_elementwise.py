@@ -9,6 +9,7 @@ from scipy.special import expit
 import kernelbay as kb
 from kernelbay.plugin import DTYPES
 from kernelbay_cpu.ops import elementwise, formulas
+from support.exact import CHECKED_TOGETHER
 
 SIZE = 700_001
 MEANINGS = {
@@ -96,7 +97,7 @@ def test_every_op_in_pieces_or_compiled_equals_the_same_op_in_one_call(dtype, co
     def everything():
         for name, loop in elementwise.LOOPS.items():
             count = loop.nin if isinstance(loop, np.ufunc) else len(inspect.signature(loop).parameters) - 1
-            if kb.device("cpu").supports(name, dtype):
+            if kb.device("cpu").supports(name, dtype) and not (compiled and name in CHECKED_TOGETHER):
                 yield getattr(kb, name)(*[np.abs(a) > 4, a, b][-count:])
 
     whole = list(everything())

@@ -46,10 +46,19 @@ def checks(op: Op, arity: int, meaning: Callable[..., Any], tolerance: float) ->
     return Checks(
         cases=_cases(arity),
         large_cases=partial(_large_cases, arity),
-        workloads=workloads,
+        workloads=workloads if _takes_floats(op) else None,
         reference=reference,
         tolerance=tolerance,
     )
+
+
+def _takes_floats(op: Op) -> bool:
+    """Workloads are floats, so an op on bits has none."""
+    try:
+        op.typical(np.dtype(np.float32))
+    except TypeError:
+        return False
+    return True
 
 
 def _large_cases(arity: int, rng: "np.random.Generator", dtype: DType) -> Iterator[Case]:
