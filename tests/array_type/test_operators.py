@@ -61,12 +61,13 @@ def test_in_place_the_host_computes_in_a_dtype_that_the_device_lacks(released):
         x % np.float64([2, 4])
 
 
-def test_float16_goes_through_the_host_on_a_device_that_only_stores_it(device):
+def test_a_dtype_that_the_kernels_lack_goes_through_the_host(toy):
     half, single = np.float16([5.5, -7]), np.float32([2, 4])
-    with kb.use(device, fallback="error"):
-        x = kb.asarray(half)
-        assert_same(x % 2, half % 2)
-        assert_same(x // kb.asarray(single), half // single)
+    device = toy(functions={"remainder": np.remainder}, dtypes=["e", "f"]).device
+    with kb.use(device, fallback="error"), kb.profile() as profile:
+        assert_same(kb.asarray(half) % kb.asarray(single), half % single)  # it has no astype
+        assert_same(kb.asarray(single) % 3, single % 3)
+    assert [event.name for event in profile.events if event.kind == "kernel"] == ["remainder"]
 
 
 def test_divmod_and_invert_equal_numpys():

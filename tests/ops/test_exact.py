@@ -33,7 +33,7 @@ def compiled(monkeypatch):
 )
 def test_the_cpu_s_compiled_loops_equal_numpy(dtype, compiled):
     check_together(*pairs(dtype), "cpu")
-    assert compiled == [True]
+    assert set(compiled) == {True}
 
 
 @pytest.mark.parametrize("dtype", [*ALL, "float16"])

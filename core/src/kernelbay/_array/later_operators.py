@@ -39,18 +39,6 @@ def operate(ufunc: np.ufunc, own: ArrayBase, operands: Sequence[Any], out: Array
     return apply(op, (own, False) if op.name == "equal" else operands, _NO_OPTIONS, out)
 
 
-def lazily(ufunc: np.ufunc, own: ArrayBase, lazy: Any, *, reflected: bool) -> Any:
-    """Return the lazy result of an operator, or leave it to the lazy array's own with `NotImplemented`."""
-    op = op_of(ufunc)
-    # Only NumPy raises for a negative power of an integer.
-    if op is None or (ufunc is np.power and own._spec.dtype.kind in "biu"):
-        return NotImplemented
-    try:
-        return apply(op, (lazy, own) if reflected else (own, lazy), _NO_OPTIONS)
-    except NotSupportedError:  # no plugin takes it
-        return NotImplemented
-
-
 def _simpler_power(base: Any, exponent: Any) -> tuple[np.ufunc, tuple[Any, ...]] | None:
     """As with an ndarray, `x**2` is a product and `x**0.5` a square root."""
     kinds = "fiu" if type(exponent) is int else "f" if type(exponent) is float else None

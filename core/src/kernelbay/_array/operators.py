@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from kernelbay._array.later_operators import lazily, operate
-from kernelbay._array.ufuncs import first_op_of, on_host
+from kernelbay._array.later_operators import operate
+from kernelbay._array.ufuncs import first_op_of, on_host, op_of
 from kernelbay._contract.ops import CATALOG, FIRST_OPS
 from kernelbay._dispatch.apply import WEAK, apply, apply_to_pair
 from kernelbay._execution.operands import ArrayBase, is_lazy
@@ -32,18 +32,16 @@ def _binary(ufunc: np.ufunc, *, reflected: bool = False, in_place: bool = False)
                     return apply_to_pair(declared, self, other)
                 operands = (other, self) if reflected else (self, other)
                 return apply(declared, operands, _NO_OPTIONS, self if in_place else None)
-        if not isinstance(other, _OPERANDS):
+        if not (ordinary := isinstance(other, _OPERANDS)):
             if in_place and hasattr(other, "__array__"):  # or Python would quietly rebind instead
                 return method(self, np.asarray(other))
             if not is_lazy(other):
                 return NotImplemented
-            if not first:
-                return NotImplemented if in_place else lazily(ufunc, self, other, reflected=reflected)
-        operands = (other, self) if reflected else (self, other)
-        if not first:
-            return operate(ufunc, self, operands, self if in_place else None)
-        function: Any = CATALOG[name].function
-        return function(*operands, out=self if in_place else None)
+        operands, out = (other, self) if reflected else (self, other), self if in_place else None
+        if ordinary and not first:
+            return operate(ufunc, self, operands, out)
+        declaration: Any = op_of(ufunc)
+        return declaration.function(*operands, out=out)
 
     return method
 

@@ -81,7 +81,7 @@ def isinf(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any
 
 def _composed_isinf(x: Any) -> Any:
     if x.dtype.kind == "c":
-        return isinf(real(x)) | isinf(imag(x))
+        return _composed_isinf(real(x)) | _composed_isinf(imag(x))
     return abs(x) == np.inf if x.dtype.kind == "f" else x != x
 
 
@@ -99,7 +99,7 @@ def isfinite(x: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> 
 
 def _composed_isfinite(x: Any) -> Any:
     if x.dtype.kind == "c":
-        return isfinite(real(x)) & isfinite(imag(x))
+        return _composed_isfinite(real(x)) & _composed_isfinite(imag(x))
     return abs(x) < np.inf if x.dtype.kind == "f" else x == x
 
 
