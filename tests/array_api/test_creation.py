@@ -237,6 +237,13 @@ def test_asarray_reads_what_numpy_does(data):
     assert_same(xp.asarray(data).numpy(), np.asarray(data))
 
 
+@pytest.mark.parametrize("rows", [3, 700])
+def test_host_data_is_converted_as_numpy_does_from_objects_too(rows):
+    values = random_values(np.random.default_rng(0), (500, rows), "float64").T
+    for host in values, values.astype(object):
+        assert_same(xp.asarray(host, dtype=xp.float32).numpy(), values.astype("float32"))
+
+
 def test_lists_may_hold_arrays_and_follow_their_device(device):
     row = xp.asarray([1, 2], dtype=xp.float32, device=device)
     for nested in [row[0], row[1]], [[row[0], 5.0]], (row, row), [row, [3, 4]], [row[0] > 1, row[1] > 1]:

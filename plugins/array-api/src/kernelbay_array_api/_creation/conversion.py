@@ -37,8 +37,8 @@ def asarray(
         elif not copy and (device is None or device == obj.device):
             return obj
     elif copy is None or copy:
-        if type(obj) is np.ndarray and obj.nbytes >= _ASSIGNED_FROM_BYTES:
-            return _from_large(obj, dtype, device)
+        if type(obj) is np.ndarray:
+            return _from_numpy(obj if dtype is None else obj.astype(dtype, copy=False), device)
         if type(obj) in _NUMBERS or isinstance(obj, _SEQUENCES):
             return _from_python(obj, dtype, device)
     result = kb.asarray(obj, dtype=dtype, device=device, copy=copy)
@@ -47,10 +47,10 @@ def asarray(
     return result
 
 
-def _from_large(values: HostArray, dtype: DType | None, device: DeviceLike) -> kb.Array:
+def _from_numpy(values: HostArray, device: DeviceLike) -> kb.Array:
     """Copy in one pass, Fortran-ordered data too, which NumPy would first transpose on one thread."""
-    if dtype is not None and dtype != values.dtype:
-        return kb.asarray(values, dtype=dtype, device=device)
+    if values.nbytes < _ASSIGNED_FROM_BYTES:
+        return kb.asarray(values, device=device)
     result = kb.empty(values.shape, dtype=values.dtype, device=device)
     if values.flags.c_contiguous or not values.flags.f_contiguous:
         result[...] = values
