@@ -305,3 +305,16 @@ def polynomial():
 def test_multiply_add_multiplies_and_adds():
     polynomial()(x := np.arange(8.0))
     assert x[:4].tolist() == [4, 6, 10, 16]
+
+
+def test_a_python_function_is_given_every_task_once_and_its_errors_reach_the_caller(runtime):
+    spans = []
+    kit.threaded(runtime, lambda seen, *span: seen.append(span), 10, nbytes=1 << 30)(spans)
+    assert len(spans) > 1
+    assert [task for span in sorted(spans) for task in range(*span)] == list(range(10))
+    kit.threaded(runtime, lambda seen, *span: seen.clear(), 0, nbytes=1)(spans)
+    assert spans
+    with pytest.raises(ZeroDivisionError):
+        kit.threaded(runtime, lambda first, last: 1 / first, 10, nbytes=1 << 30)()
+    with pytest.raises(ValueError, match="can't be negative"):
+        kit.threaded(runtime, print, -1, nbytes=1)

@@ -20,6 +20,7 @@ from kernelbay_cpu.devices import BACKEND
 from kernelbay_cpu.options import read_options
 from kernelbay_cpu.runtime import CpuRuntime
 from kernelbay_cpu.threads import spans
+from kernelbay_cpu.threads.pool import Pool
 
 __all__ = [
     "add",
@@ -45,6 +46,7 @@ __all__ = [
     "select",
     "store",
     "subtract",
+    "threaded",
     "trailing_zeros",
     "viewer",
 ]
@@ -88,14 +90,9 @@ def parallel(
             how many threads are worth waking.
         scratch: the length and dtype of an array that each thread gets for itself, just before `first`.
     """
-    if not isinstance(runtime, CpuRuntime):
-        raise TypeError(
-            f"a CPU kernel can't run on {runtime.device.id}. Offer it only if kit.is_cpu(device)."
-        )
+    pool = _pool(runtime)
     if isinstance(kernel, Placeholder):
-        spans.compiled(
-            runtime.pool, kernel, max(tasks, 1), max(int(nbytes), 1)
-        )  # asks for the pool's kernels
+        spans.compiled(pool, kernel, max(tasks, 1), max(int(nbytes), 1))  # asks for the pool's kernels
         return deferred(
             [kernel], lambda ready: parallel(runtime, ready, tasks, nbytes=nbytes, scratch=scratch)
         )
@@ -113,7 +110,7 @@ def parallel(
             f"{wanted}two ints for the first task and the one after the last"
         )
     given = kernel.signature[: -len(ending)]
-    spread = spans.compiled(runtime.pool, kernel, tasks, max(int(nbytes), 1), scratch=own) if tasks else None
+    spread = spans.compiled(pool, kernel, tasks, max(int(nbytes), 1), scratch=own) if tasks else None
 
     def run(*arguments: object) -> None:
         check_arguments(kernel.name, given, arguments)
@@ -121,6 +118,24 @@ def parallel(
             spread(*arguments)
 
     return run
+
+
+def threaded(
+    runtime: Runtime, function: Callable[..., object], tasks: int, *, nbytes: int
+) -> Callable[..., object]:
+    """As `parallel`, for a Python function whose time goes into calls that release the GIL, as NumPy's do."""
+    pool, tasks = _pool(runtime), operator.index(tasks)
+    if tasks < 0:
+        raise ValueError(f"the number of tasks can't be negative, but is {tasks}")
+    return spans.in_python(pool, function, tasks, max(int(nbytes), 1)) if tasks else lambda *arguments: None
+
+
+def _pool(runtime: Runtime) -> Pool:
+    if not isinstance(runtime, CpuRuntime):
+        raise TypeError(
+            f"a CPU kernel can't run on {runtime.device.id}. Offer it only if kit.is_cpu(device)."
+        )
+    return runtime.pool
 
 
 def _vectors() -> Any:
