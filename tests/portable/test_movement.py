@@ -40,7 +40,7 @@ def test_the_launches_of_a_scatter_grow_with_the_logarithm_of_its_indices(rng):
     with variant("counting", **GPU) as (device, plugin):
         x = np.zeros(1000, np.float32)
         kb.scatter(x, rng.integers(1000, size=1 << 17), 1.0, reduce="add", device=device)
-    assert len(plugin.blocks) == 9  # the tiles, seven merges, and the sums
+    assert len(plugin.blocks) == 10  # the keys, the tiles, seven merges, and the sums
 
 
 def test_random_rolls_match_numpy(shaped, rng):

@@ -12,14 +12,12 @@ from kernelbay_portable.launching import pieces, sizes
 from kernelbay_portable.ops.elementwise import Elementwise
 from kernelbay_portable.ops.movement import words_of
 from kernelbay_portable.runs import RunKernel, run_kernel
+from kernelbay_portable.sorting import KEY_BYTES, sort_keys
 from kernelbay_portable.source import is_wide, read, real_of
 from kernelbay_portable.strides import AtAnyOffset
 
-_KEY_BYTES = 8
-# For GPUs, and not yet timed on one: the keys that a block sorts and that a thread merges, the indices
-# that are quicker to go through than to sort, and the threads that fill a card with no sort.
-_TILE = 1024
-_MERGED = 8
+# For GPUs, and not yet timed on one: the indices that are quicker to go through than to sort, and the
+# threads that fill a card with no sort.
 _FEW_INDICES = 64
 _MANY_THREADS = 1 << 16
 # Two cache lines of float32, so that the threads of a CPU seldom write to the same one.
@@ -31,7 +29,7 @@ class Scatter(AtAnyOffset):
     capabilities: Capabilities
 
     def scratch(self, call: Call) -> int:
-        return 2 * _KEY_BYTES * call.inputs[1].size if self._sorts(call) else 0
+        return 2 * KEY_BYTES * call.inputs[1].size if self._sorts(call) else 0
 
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
         apply = _sorted(runtime, call) if self._sorts(call) else _in_order(runtime, call)
@@ -50,10 +48,9 @@ class Scatter(AtAnyOffset):
         (outer, length, inner), count = call.inputs[0].shape, call.inputs[1].size
         return (
             not is_wide(self.capabilities)
-            and (self.capabilities.local_memory or 0) >= _TILE * _KEY_BYTES
             and count > _FEW_INDICES
             and outer * inner < _MANY_THREADS
-            and length.bit_length() + count.bit_length() <= 8 * _KEY_BYTES
+            and length.bit_length() + count.bit_length() <= 8 * KEY_BYTES
         )
 
 
@@ -92,23 +89,16 @@ def _in_order(runtime: Runtime, call: Call) -> Launch:
 
 def _sorted(runtime: Runtime, call: Call) -> Launch:
     (outer, length, _), count = call.inputs[0].shape, call.inputs[1].size
-    bits, half = np.int32(count.bit_length()), _KEY_BYTES * count
-    source = make_source(read("sort.c"), TILE=_TILE, ITEMS=_MERGED)
-    tiles = pieces(count, _TILE)
-    sort_tiles = compile_function(runtime, source, "kb_sort_tiles").per_block(tiles, length, count, bits)
-    merges = []
-    for level in range((tiles - 1).bit_length()):
-        function = compile_function(runtime, source, "kb_sort_merge")
-        merges.append(function.per_thread(pieces(count, _MERGED), count, _TILE << level))
+    bits, half = np.int32(count.bit_length()), KEY_BYTES * count
+    function = compile_function(runtime, make_source(read("scatter_keys.c")), "kb_scatter_keys")
+    make_keys, sort = function.per_thread(count, length, count, bits), sort_keys(runtime, 1, count)
     kernel, inner = _compile(runtime, call, "kb_scatter_sorted")
     apply = kernel.over(outer * count, inner, *sizes(length, count), bits)
 
     def launch(stream: Any, indices: Region, updates: Region, y: Region, scratch: Region) -> None:
         keys, spare = subregion(scratch, 0, half), subregion(scratch, half, half)
-        sort_tiles(stream, indices, keys)
-        for merge in merges:
-            merge(stream, keys, spare)
-            keys, spare = spare, keys
+        make_keys(stream, indices, keys)
+        sort(stream, keys, spare)
         apply(stream, keys, updates, y)
 
     return launch
