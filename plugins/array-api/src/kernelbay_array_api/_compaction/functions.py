@@ -8,15 +8,12 @@ import kernelbay as kb
 from kernelbay_array_api._arguments import array, axis_of
 from kernelbay_array_api._compaction import ops
 from kernelbay_array_api._public import public
+from kernelbay_array_api._reductions.functions import cumulative_sum
 
 # One thread goes through a block of a mask. A CPU has few threads and likes long loops, and a GPU has many.
 _CPU_BLOCK, _GPU_BLOCK = 4096, 32
 _SMALL = 1 << 14
 """Up to this many elements, NumPy is done before the ops for a new length of result have been planned."""
-
-
-def cumulative_sum(x: kb.Array, dtype: object = None) -> kb.Array:
-    return array(np.cumsum(x.numpy(), dtype=np.int64), x)
 
 
 def is_small_on_cpu(x: kb.Array, most: int = _SMALL) -> bool:
@@ -86,12 +83,16 @@ def repeat(x: kb.Array, repeats: int | kb.Array, /, *, axis: int | None = None) 
         counts = _counts(repeats, x, axis)
         if counts.size == 1:
             return repeat(x, int(counts), axis=axis)
-        if is_small_on_cpu(x) and is_small_on_cpu(counts):
-            return array(x.numpy().repeat(counts.numpy(), axis), x)
+        if (
+            is_small_on_cpu(x)
+            and is_small_on_cpu(counts)
+            and (few := counts.numpy()).max(initial=0) <= _SMALL
+        ):
+            return array(x.numpy().repeat(few, axis), x)
         ends, least, length = (cumulative_sum(counts),), 0, 0
         if counts.size:
             # A total that overflows turns negative too, so one read tells all that is needed.
-            lowest = kb.min(kb.minimum(counts, ends[0])).reshape(1)
+            lowest = kb.minimum(kb.min(counts), kb.min(ends[0])).reshape(1)
             least, length = kb.concatenate([lowest, ends[0][-1:]]).numpy().tolist()
     if least < 0:
         raise ValueError("repeats can't be negative, and their sum must fit in int64")

@@ -5,6 +5,7 @@ Each is told its result's length, which the caller has read from a running total
 results up to the end of each element's copies. No kernel leaves its operands, whatever `ends` holds.
 """
 
+import math
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -66,6 +67,14 @@ def _repeat_call(x: ArraySpec, *ends: ArraySpec, axis: int, length: int) -> Call
     return Call("array_api.repeat", (x, *ends), (result,), {"axis": axis})
 
 
+def repetition(call: Call) -> tuple[DType, int, int, int]:
+    """Return the word that `repeat` moves, the axis's lengths before and after, and the words in a slice."""
+    x, axis = call.inputs[0], call.options["axis"]
+    parts = 2 if x.dtype.kind == "c" else 1
+    word = np.dtype(f"u{x.dtype.itemsize // parts}")
+    return word, x.shape[axis], call.outputs[0].shape[axis], parts * math.prod(x.shape[axis + 1 :])
+
+
 def _count_on_host(call: Call, mask: Any) -> Any:
     starts = np.arange(0, mask.size, call.options["block"])
     return np.add.reduceat(mask, starts, dtype=_INDEX)
@@ -96,7 +105,6 @@ COUNT_BLOCKS = Op(
     signature=_count_call,
     typical=lambda dtype: _count_call(ArraySpec((8,), dtype), block=4),
     host=_count_on_host,
-    runs_on_host=True,
     checks=_checks("array_api.count_blocks"),
 )
 COMPACT = Op(
@@ -106,7 +114,6 @@ COMPACT = Op(
     typical=_typical_compact,
     cost=lambda call: Cost(call.inputs[0].size + 4 * call.outputs[0].size),
     host=_compact_on_host,
-    runs_on_host=True,
     checks=_checks("array_api.compact"),
 )
 REPEAT = Op(
@@ -116,7 +123,6 @@ REPEAT = Op(
     typical=lambda dtype: _repeat_call(ArraySpec((8,), dtype), axis=0, length=16),
     cost=lambda call: Cost(4 * call.outputs[0].size),
     host=_repeat_on_host,
-    runs_on_host=True,
     checks=_checks("array_api.repeat"),
 )
 OPS: tuple[Op, ...] = (COUNT_BLOCKS, COMPACT, REPEAT)

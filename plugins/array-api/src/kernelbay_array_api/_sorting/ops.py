@@ -64,7 +64,6 @@ def _sort_op(name: str, function: Callable[..., Any], on_host: Callable[..., Any
         cost=lambda call: Cost(4 * call.inputs[0].size * call.inputs[0].shape[-1].bit_length()),
         structure=AlongAxes((-1,)),
         host=on_host,
-        runs_on_host=True,
         checks=_checks(name),
     )
 
@@ -80,7 +79,6 @@ def _search_op(
         typical=lambda dtype: signature(ArraySpec((8,), dtype), ArraySpec((4,), dtype), **options),
         cost=lambda call: Cost(8 * call.inputs[1].size * (call.inputs[0].size.bit_length() + 1)),
         host=on_host,
-        runs_on_host=True,
         checks=_checks(name),
     )
 

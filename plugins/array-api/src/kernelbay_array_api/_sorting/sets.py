@@ -6,8 +6,9 @@ import numpy as np
 
 import kernelbay as kb
 from kernelbay_array_api._arguments import array
-from kernelbay_array_api._compaction.functions import compress, cumulative_sum, is_small_on_cpu, positions
+from kernelbay_array_api._compaction.functions import compress, is_small_on_cpu, positions
 from kernelbay_array_api._public import public
+from kernelbay_array_api._reductions.functions import cumulative_sum
 from kernelbay_array_api._sorting import ops
 from kernelbay_array_api._sorting.functions import argsort, pair, sort
 
