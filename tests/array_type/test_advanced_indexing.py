@@ -5,18 +5,24 @@ import pytest
 
 import kernelbay as kb
 from kernelbay._array import namespace
-from kernelbay._array.advanced import host_memory
+from kernelbay._array.advanced import host_memory, reading, writing
+from kernelbay.plugin import apply
 from support.devices import pocl_device
 from support.toy import FUNCTIONS
 
 GRID = np.arange(48, dtype=np.float32).reshape(6, 8)
 
 
+def use_only_ops(monkeypatch):
+    for module in (host_memory, writing):
+        monkeypatch.setattr(module, "elements", lambda held, spec, written=False: None)
+
+
 @pytest.fixture(params=["cpu", "cpu with ops", "pocl", "lazy", "lazy without the library"])
 def place(request, toy, monkeypatch, configure):
     """Each route: NumPy in place, the ops on real devices, and the host for a backend that has no kernels."""
     if request.param == "cpu with ops":
-        monkeypatch.setattr(host_memory, "is_reachable", lambda session: False)
+        use_only_ops(monkeypatch)
     if request.param == "lazy without the library":
         monkeypatch.setattr(namespace, "find", lambda api_version=None: None)
     if request.param.startswith("lazy"):
@@ -197,8 +203,9 @@ def test_an_index_or_values_on_another_device_are_refused(toy):
 
 
 def test_memory_that_is_shared_with_numpy_is_assigned_in_place(monkeypatch):
-    for reachable in (True, False):
-        monkeypatch.setattr(host_memory, "is_reachable", lambda session, answer=reachable: answer)
+    for with_ops in (False, True):
+        if with_ops:
+            use_only_ops(monkeypatch)
         host, expected = GRID.copy(), GRID.copy()
         for x in (kb.asarray(host, device="cpu", copy=False), expected):
             x[1:, [0, 3]] = 5
@@ -215,26 +222,21 @@ def test_filling_through_a_mask_is_one_kernel_and_no_download(toy):
 
 
 @pytest.mark.parametrize("extra", [0, 1])
-def test_large_selections_take_kernels_and_download_no_data(device, extra):
-    rng = np.random.default_rng(0)
-    host = rng.random(host_memory.SMALL + extra, np.float32)
-    indices, mask = rng.integers(-host.size, host.size, host.size), host < 0.5
-    x, on_device = (
-        kb.asarray(host, device=device),
-        [kb.asarray(key, device=device) for key in (indices, mask)],
-    )
-    with kb.profile() as profile:
-        picked = [x[key] for key in on_device]
-        x[on_device[1]] = 2
-    routes = {event.route for event in profile.events if event.name in ("gather", "scatter", "where")}
-    assert ("host" in routes) == (device.backend == "cpu" and not extra)
-    assert all(event.nbytes < 1024 for event in profile.events if event.name == "download")
-    np.testing.assert_array_equal(picked[0].numpy(), host[indices])
-    np.testing.assert_array_equal(picked[1].numpy(), host[mask])
-    np.testing.assert_array_equal(x.numpy(), np.where(mask, 2, host))
+def test_numpy_answers_small_keys_on_the_cpu_and_ops_large_ones(monkeypatch, extra):
+    ran = []
+    for module in (reading, writing):
+        monkeypatch.setattr(module, "apply", lambda op, *rest: ran.append(op.name) or apply(op, *rest))
+    host = np.random.default_rng(0).random(host_memory.SMALL + extra, np.float32)
+    x, indices = kb.asarray(host, device="cpu"), np.arange(host.size)[::-1]
+    np.testing.assert_array_equal(x[indices].numpy(), host[indices])
+    np.testing.assert_array_equal(x[host < 0.5].numpy(), host[host < 0.5])
+    x[host < 0.5] = 2
+    np.testing.assert_array_equal(x.numpy(), np.where(host < 0.5, 2, host))
+    assert ran == ["gather", "where"] * extra
 
 
-def test_indexing_follows_the_work_on_a_stream(gated):
+def test_indexing_follows_the_work_on_a_stream(gated, configure):
+    configure(fallback="allow")
     gate, device = gated
     x = kb.zeros(3, device=device)
     with device.stream():

@@ -1,18 +1,21 @@
 """An array that lives on a device."""
 
+import functools
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 
 from kernelbay._array import copying, export, namespace
+from kernelbay._array.conversions import Conversions
 from kernelbay._array.indexing import check_assignable, is_basic, locate
 from kernelbay._array.methods import Methods
 from kernelbay._array.numpy_functions import ArrayFunction
 from kernelbay._array.operators import Operators
 from kernelbay._base.bounded import remember
-from kernelbay._base.dtypes import DType, HostArray, canonical
-from kernelbay._base.errors import KernelbayError, NotSupportedError
+from kernelbay._base.dtypes import DType, canonical
+from kernelbay._base.errors import NotSupportedError
 from kernelbay._base.lifecycle import when_stale
 from kernelbay._contract.kernels import ArraySpec
 from kernelbay._contract.layout import Axes, reshaped_strides
@@ -32,13 +35,12 @@ from kernelbay._runtime.storage import Storage
 _RESHAPED = "reshaping this view had to copy it. Assign with x[key] = ..., or take .copy() first."
 _NO_BYTES = "the buffer of a view that is not contiguous is a copy. Assign with x[key] = ... instead."
 _NO_IMAGINARY = "a real array has no imaginary part. Convert it with astype() first."
-_SHOWN_ELEMENTS = 1000
 _HOMES_KEPT = 256
 _homes: dict[tuple[str, DType], Session] = {}
 _new, _new_tuple, _register = object.__new__, tuple.__new__, views.register
 
 
-class Array(Methods, Operators):
+class Array(Methods, Conversions, Operators):
     """An array on a device. Ops on it return Arrays, and may return before they have run.
 
     Make one with `asarray`, `empty`, `zeros` or `from_dlpack`. Indexing and transposing give views. A write
@@ -71,25 +73,7 @@ class Array(Methods, Operators):
             return Buffer._taken_from(self, held)
         return Buffer(self._read_only_copy(_NO_BYTES))
 
-    # To the host and to other devices
-
-    def numpy(self) -> HostArray:
-        """Wait for the values, and return a copy of them on the host."""
-        return self._to_host()
-
-    def to_numpy(self) -> HostArray:
-        """The same as `numpy`, under the name that Matplotlib and xarray look for."""
-        return self._to_host()
-
-    def tolist(self) -> Any:
-        """Return the values as nested lists of Python numbers."""
-        return self._to_host().tolist()
-
-    def item(self) -> Any:
-        """Return the only element as a Python number."""
-        if self.size != 1:
-            raise ValueError(f"an array of shape {self.shape} is not one number")
-        return self._to_host().item()
+    # To other devices
 
     def to_device(self, spec: Spec, *, stream: Stream | None = None) -> Self:
         """Return a copy on the best match of `spec`, or this array if its device matches.
@@ -224,9 +208,7 @@ class Array(Methods, Operators):
                 raise
             layout = None
         if layout is None:
-            import kernelbay._array.advanced.reading as reading
-
-            selected: Self = reading.select(self, key)
+            selected: Self = _reading().select(self, key)
             return selected
         view = self._view(held, held.offset + offset, layout)
         if view is None:
@@ -262,9 +244,7 @@ class Array(Methods, Operators):
                 raise
             layout = None
         if layout is None:
-            import kernelbay._array.advanced.writing as writing
-
-            writing.assign(self, key, value)
+            _writing().assign(self, key, value)
             return
         target = _new_tuple(Storage, (held.allocation, held.offset + offset, layout.nbytes, None, layout))
         if not isinstance(value, ArrayBase):
@@ -288,69 +268,13 @@ class Array(Methods, Operators):
     def __contains__(self, value: Any) -> bool:
         return bool((self == value).numpy().any())
 
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(f"the truth of an array of shape {self.shape} is ambiguous. Use any() or all().")
-        return bool(self.item())
-
-    def __int__(self) -> int:
-        return int(self._number())
-
-    def __float__(self) -> float:
-        return float(self._number())
-
-    def __complex__(self) -> complex:
-        return complex(self._number())
-
-    def __index__(self) -> int:
-        # NumPy tries this on any index, and takes the Array as an array of indices or a mask if it fails.
-        if self._spec.shape or self._spec.dtype.kind not in "iu":
-            raise TypeError(
-                f"only a 0-d Array of integers is an integer, not one of {self.dtype} with shape {self.shape}"
-            )
-        index: int = self._to_host().item()
-        return index
-
-    def __round__(self, ndigits: int | None = None) -> Any:
-        if self.shape:
-            raise TypeError(f"an array of shape {self.shape} is not one number. Use x.round().")
-        return round(self.item()) if ndigits is None else self.round(ndigits)
-
-    def __format__(self, spec: str) -> str:
-        if self.shape and spec:
-            raise TypeError(
-                f"an array of shape {self.shape} is not one number, so it takes no format {spec!r}"
-            )
-        return str(self) if self.shape else format(self._to_host()[()], spec)
-
-    def _number(self) -> Any:
-        if self.size != 1:
-            raise TypeError(f"an array of shape {self.shape} is not one number")
-        return self.item()
-
     def __copy__(self) -> Self:
         return self.copy()
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self.copy()
 
-    def __repr__(self) -> str:
-        where = f"shape={self.shape}, dtype={self.dtype}, device={self._storage.session.id!r}"
-        if self.size > _SHOWN_ELEMENTS:
-            return f"Array({where})"
-        try:
-            return f"Array({np.array2string(self._to_host(), separator=', ', prefix='Array(')}, {where})"
-        except (KernelbayError, ValueError):
-            return f"Array(<unreadable>, {where})"
-
     # Other array libraries
-
-    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> HostArray:
-        if copy is False:
-            raise ValueError(
-                "reading an Array on the host makes a copy. np.from_dlpack(x) shares CPU memory."
-            )
-        return np.asarray(self._to_host(), dtype)
 
     # A property, so that without the plugin other libraries find no attribute, and read host data.
     __array_namespace__ = property(namespace.method, doc=namespace.array_namespace.__doc__)
@@ -360,8 +284,15 @@ class Array(Methods, Operators):
     def __dlpack_device__(self) -> tuple[int, int]:
         return export.dlpack_device(self)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        return export.export(self).__dlpack__(**options)
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return export.capsule(self, stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
     @property
     def __cuda_array_interface__(self) -> Any:
@@ -369,6 +300,21 @@ class Array(Methods, Operators):
 
 
 ArrayBase._public = Array
+
+
+@functools.cache
+def _reading() -> ModuleType:
+    """Most programs have no index array and need not import this, and an `import` in each call is slow."""
+    from kernelbay._array.advanced import reading
+
+    return reading
+
+
+@functools.cache
+def _writing() -> ModuleType:
+    from kernelbay._array.advanced import writing
+
+    return writing
 
 
 def noting_name(session: Session, spec: str) -> Session:

@@ -8,6 +8,7 @@ from kernelbay._base.errors import LaunchError
 from kernelbay._execution.operands import ArrayBase
 from kernelbay._runtime import views
 
+_DLPACK_HOST = (1, 0)
 _DLPACK_GPUS = (2, 10)
 """DLPack's device types for CUDA and ROCm, which `__cuda_array_interface__` serves too."""
 
@@ -17,6 +18,15 @@ def dlpack_device(array: ArrayBase) -> tuple[int, int]:
     if info.dlpack is None:
         raise BufferError(f"{info.id} can't share memory through DLPack. Use numpy() for a copy.")
     return info.dlpack
+
+
+def capsule(array: ArrayBase, **options: Any) -> Any:
+    """Return a DLPack capsule. A device that can't share memory may be asked for a copy on the host."""
+    given = {name: value for name, value in options.items() if value is not None}
+    copy_on_host = tuple(given.get("dl_device", ())) == _DLPACK_HOST and given.get("copy", True)
+    if copy_on_host and array._storage.session.record.info.dlpack is None:
+        return array._to_host().__dlpack__(**given)
+    return export(array).__dlpack__(**given)
 
 
 def export(array: ArrayBase) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from kernelbay._array import namespace
-from kernelbay._array.indexing import Shaped
+from kernelbay._array.shapes import Shaped
 from kernelbay._base.compiles import allow_stand_ins
 from kernelbay._base.dtypes import canonical
 from kernelbay._base.errors import NotSupportedError
@@ -185,6 +185,9 @@ class Methods(Shaped):
             return _into(out, x.astype(x.dtype))
         if min is None or max is None:
             return _run("maximum", x, min, out=out) if max is None else _run("minimum", x, max, out=out)
+        numbers = type(min) in (int, float) and type(max) in (int, float)
+        if numbers and isinstance(x, ArrayBase) and (xp := namespace.find()) is not None:
+            return _into(out, xp.clip(x, min, max))  # which takes one pass
         return _run("minimum", _run("maximum", x, min), max, out=out)
 
     @allow_stand_ins

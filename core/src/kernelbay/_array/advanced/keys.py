@@ -64,7 +64,8 @@ def split(key: Any, session: Session) -> tuple[list[Any], list[Any]]:
 def _integer_or_array(part: Any, session: Session) -> Any:
     if isinstance(part, ArrayBase):
         array, spec = part, part._spec
-        if spec.shape and (other := part._storage.allocation.session).id != session.id:
+        other = part._storage.allocation.session
+        if other is not session and spec.shape and other.id != session.id:
             raise ValueError(
                 f"an array on {session.id} got an index on {other.id}. Move one with to_device()."
             )

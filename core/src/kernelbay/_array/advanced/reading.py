@@ -14,6 +14,7 @@ from kernelbay._base.compiles import allow_stand_ins
 from kernelbay._contract.array_spec import ArraySpec
 from kernelbay._contract.ops import CATALOG
 from kernelbay._dispatch.apply import apply
+from kernelbay._execution.small import is_at_hand
 from kernelbay._runtime.layouts import Layout, layout_of
 
 
@@ -25,27 +26,29 @@ def select(x: Any, key: Any) -> Any:
         # A 0-d Array stands for NumPy's scalar, but with a 0-d ndarray NumPy gives a copy.
         given = key if isinstance(key, tuple) else (key,)
         return view.copy() if view.ndim and any(isinstance(part, np.ndarray) for part in given) else view
-    reachable = host_memory.is_reachable(session)
-    if reachable and _is_plainly_small(x._spec, parts, arrays):
-        return host_memory.read(x, parts)
+    at_hand = is_at_hand(session)
+    if at_hand and _most_work(x._spec, parts, arrays) <= host_memory.SMALL:
+        if (picked := host_memory.read(x, parts)) is not None:
+            return picked
+        at_hand = False
     selection = keys.resolve(parts, x.shape)
     own = x._storage.layout or layout_of(x.shape, None, x.dtype)
     window = locate(own, selection.basic)[1]
-    if reachable and _is_quicker_in_place(selection, window):
-        return host_memory.read(x, parts)
-    return _gathered(x if window is own else x[selection.basic], selection)
+    picked = host_memory.read(x, parts) if at_hand and _is_quicker_in_place(selection, window) else None
+    return _gathered(x if window is own else x[selection.basic], selection) if picked is None else picked
 
 
-def _is_plainly_small(spec: ArraySpec, parts: Sequence[Any], arrays: Sequence[Any]) -> bool:
-    """Bound the work from above, without reading the key's structure."""
-    size = spec.size
-    if not size or not spec.shape:
-        return True
-    rest = size // (spec.shape[0] if parts[0] is arrays[0] else min(spec.shape))
-    count = 1
-    for array in arrays:
-        count *= array.size
-    return (size if len(arrays) == 1 and arrays[0].dtype.kind == "b" else count * rest) <= host_memory.SMALL
+def _most_work(spec: ArraySpec, parts: Sequence[Any], arrays: Sequence[Any]) -> int:
+    """Bound the elements that a key reads, in less time than it takes to resolve it."""
+    first, size = arrays[0], spec.size
+    if not size or not spec.shape or (len(arrays) == 1 and first.dtype.kind == "b"):
+        return size
+    count, leading = first.size, 0
+    for array in arrays[1:]:
+        count *= 1 if array.shape == first.shape else array.size
+    while leading < len(arrays) and parts[leading] is arrays[leading] and arrays[leading].dtype.kind != "b":
+        leading += 1
+    return int(count * (math.prod(spec.shape[leading:]) if leading else size // min(spec.shape)))
 
 
 def _is_quicker_in_place(selection: Selection, window: Layout) -> bool:

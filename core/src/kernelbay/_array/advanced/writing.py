@@ -18,6 +18,7 @@ from kernelbay._contract.layout import Axes, spreads
 from kernelbay._contract.ops import CATALOG
 from kernelbay._dispatch.apply import apply
 from kernelbay._execution.operands import ArrayBase, clean, host_array
+from kernelbay._execution.small import elements
 from kernelbay._runtime import views
 from kernelbay._runtime.layouts import Layout, layout_of
 from kernelbay._runtime.storage import BYTE, Storage
@@ -39,17 +40,24 @@ def assign(x: Any, key: Any, value: Any) -> None:
         raise ValueError(f"an array on {session.id} got values on {other.id}. Move one with to_device().")
     elif value._spec.dtype != dtype:
         value = _converted(value, dtype)
-    may_be_large_fill = (
-        len(arrays) == 1 and arrays[0].dtype.kind == "b" and arrays[0].size > host_memory.SMALL
-    )
-    if host_memory.is_reachable(session) and not (may_be_large_fill and value.size == 1):
-        on_host = tuple([host_memory.operand(part, held) for part in parts])
-        value = host_memory.operand(value, held)
-        if held.allocation.views is not None:
-            views.before_write(x, held, _Written(x, held, on_host, value.shape))
-        host_memory.write(x, held, on_host, value)
-    else:
+    memory = elements(held, x._spec, written=True)
+    if memory is None or _is_large_fill(arrays, value):
         _assign_with_ops(x, held, parts, value)
+        return
+    on_host = tuple([host_memory.operand(part, held) for part in parts])
+    value = host_memory.operand(value, held)
+    if held.allocation.views is not None:
+        views.before_write(x, held, _Written(x, held, on_host, value.shape))
+    try:
+        memory[on_host] = value
+    finally:
+        held.allocation.block.known = None
+
+
+def _is_large_fill(arrays: Sequence[Any], value: Any) -> bool:
+    """NumPy branches on each element of a mask, which `where` does not."""
+    mask = arrays[0]
+    return bool(mask.size > host_memory.SMALL and len(arrays) == value.size == 1 and mask.dtype.kind == "b")
 
 
 @allow_stand_ins
