@@ -3,7 +3,6 @@
 Lines are cut into pieces by their shape alone, so any number of threads gives the same bits.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,10 +18,23 @@ from kernelbay_array_api._reductions.host import HostArray
 from kernelbay_array_api._reductions.layout import Layout, pieces_of
 from kernelbay_cpu import kit
 
-COMPILED_FROM = 1 << 12
+COMPILED_FROM = 1 << 11
 """With fewer elements, NumPy is done in about the time that it takes to launch a kernel."""
+# Work on fewer bytes than this is never shared between threads.
+_ALONE_BELOW = 1 << 18
 
 _UINT8 = np.dtype(np.uint8)
+
+
+def _runner(
+    runtime: Runtime, kernel: Any, tasks: int, nbytes: int, scratch: tuple[int, DType] | None = None
+) -> Callable[..., object]:
+    """As `kit.parallel`, whose checks of the arguments would take a third of a small call's time."""
+    if nbytes >= _ALONE_BELOW:
+        return kit.parallel(runtime, kernel, tasks, nbytes=nbytes, scratch=scratch)
+    if scratch is None:
+        return lambda *arguments: kernel.unchecked(*arguments, 0, tasks)
+    return lambda *arguments: kernel.unchecked(*arguments, np.empty(*scratch), 0, tasks)
 
 
 class _Compiled(Kernel, ABC):
@@ -102,11 +114,11 @@ class _Fold(_Compiled):
         (outer, _, inner), job = found.shape, self._job(call, found)
         first = self.first_pass(call, inner == 1 and job.row_stride == 1)
         tasks, nbytes = outer * job.pieces * pieces_of(inner, job.strip), self.effort * call.nbytes
-        run = kit.parallel(runtime, first.kernel, tasks, nbytes=nbytes, scratch=cpu_folds.SCRATCH)
+        run = _runner(runtime, first.kernel, tasks, nbytes=nbytes, scratch=cpu_folds.SCRATCH)
         shape = [job.pieces if at == found.main else run.length for at, run in enumerate(found.runs)]
         axes = tuple(at for at, run in enumerate(found.runs) if run.reduced)
-        counts = np.minimum(job.span, job.length - job.span * np.arange(job.pieces))
-        counts = counts.reshape(-1, *[1] * (len(shape) - found.main - 1))
+        counts = np.full((job.pieces, *[1] * (len(shape) - found.main - 1)), float(job.span))
+        counts[-1] = job.length - job.span * (job.pieces - 1)
         deliver, is_direct = _delivery(call, found), found.keeps_order and not job.partials
 
         def launch(stream: Any, x: HostArray, out: HostArray) -> None:
@@ -158,7 +170,8 @@ class Product(_Fold):
     def in_numpy(self, call: Call) -> bool:
         if super().in_numpy(call) or (kind := call.outputs[0].dtype.kind) == "c":
             return True
-        return kind == "f" and (found := layout.layout_of(call)) is not None and not found.is_flat
+        found = layout.layout_of(call) if kind == "f" else None
+        return found is not None and sum(run.reduced for run in found.runs) > 1
 
     def tile_for(self, call: Call) -> _Tile:
         """Narrow strips give the threads work where the lines can't be cut."""
@@ -258,14 +271,14 @@ class Scan(_Compiled):
     # The totals of a strip stay in the L1 cache. A few strips give the threads work, but each row of a narrow
     # one is too short a read for the processor to fetch ahead.
     _WIDEST_STRIP, _NARROWEST_STRIP, _STRIPS = 1024, 256, 8
-    # Where lines are adjacent in only one of the two arrays, each is a stream of its own in the other.
-    _TURNED_STRIP = 16
 
     def __init__(self, multiplies: bool) -> None:
         self._multiplies = multiplies
 
     def fits(self, call: Call) -> bool:
-        return True
+        """The core's blocked copy turns a transposed array in less time than a scan that crosses its rows."""
+        (outer, _, inner), (slab, row, column) = call.inputs[0].shape, layout.source_strides(call)
+        return column == 1 if inner > 1 else outer == 1 or row <= slab
 
     def matches_stand_in(self, call: Call) -> bool:
         """NumPy may fuse the steps of a complex product."""
@@ -273,7 +286,7 @@ class Scan(_Compiled):
 
     def compiled(self, runtime: Runtime, call: Call) -> Launch:
         (outer, length, inner), initial = call.inputs[0].shape, call.options["include_initial"]
-        run, identity = self._runner(runtime, call, (outer, length + initial, inner)), int(self._multiplies)
+        run, identity = self._scanner(runtime, call, (outer, length + initial, inner)), int(self._multiplies)
 
         def launch(stream: Any, x: HostArray, out: HostArray) -> None:
             if initial:
@@ -282,31 +295,20 @@ class Scan(_Compiled):
 
         return launch
 
-    def _runner(self, runtime: Runtime, call: Call, target: Shape) -> Callable[[HostArray, HostArray], None]:
+    def _scanner(self, runtime: Runtime, call: Call, target: Shape) -> Callable[[HostArray, HostArray], None]:
         (outer, length, inner), (source, result) = call.inputs[0].shape, call.dtypes
-        reading, writing = Steps(*layout.source_strides(call)), Steps(*layout.c_strides(target))
+        reading, writing = Steps(*layout.source_strides(call)[:2]), Steps(*layout.c_strides(target)[:2])
         nbytes = 2 * call.nbytes
-        if inner == 1 and (outer == 1 or reading.row <= reading.slab):
-            run = kit.parallel(
-                runtime, cpu_scans.rows(self._multiplies, source, result), outer, nbytes=nbytes
-            )
+        if inner == 1:
+            run = _runner(runtime, cpu_scans.rows(self._multiplies, source, result), outer, nbytes=nbytes)
             return lambda x, out: run(x, out, length, reading, writing)
-        if inner == 1:  # the lines are the columns of a transposed array
-            outer, inner, reading, writing = 1, outer, Steps(*reading[::-1]), Steps(*writing[::-1])
-        adjacent, strip = reading.column == writing.column == 1, self._TURNED_STRIP
-        if adjacent:
-            strip = (
-                math.ceil(inner * min(outer / self._STRIPS, 1) / self._NARROWEST_STRIP)
-                * self._NARROWEST_STRIP
-            )
-            strip = min(strip, self._WIDEST_STRIP)
-        kernel, scratch = (
-            cpu_scans.columns(self._multiplies, source, result, adjacent),
-            cpu_scans.work_dtype(result),
+        share = inner * min(outer, self._STRIPS) // self._STRIPS
+        strip = min(pieces_of(share or 1, self._NARROWEST_STRIP) * self._NARROWEST_STRIP, self._WIDEST_STRIP)
+        kernel, totals = (
+            cpu_scans.columns(self._multiplies, source, result),
+            (strip, cpu_scans.work_dtype(result)),
         )
-        run = kit.parallel(
-            runtime, kernel, outer * pieces_of(inner, strip), nbytes=nbytes, scratch=(strip, scratch)
-        )
+        run = _runner(runtime, kernel, outer * pieces_of(inner, strip), nbytes=nbytes, scratch=totals)
         return lambda x, out: run(x, out, length, inner, reading, writing)
 
 

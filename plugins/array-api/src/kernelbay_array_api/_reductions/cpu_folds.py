@@ -26,6 +26,8 @@ _WIDE_BYTES, _MOST_LANES = 128, 64
 _CHAIN = 32
 # The rows that are read side by side while a column's state stays in a register.
 _BAND = 8
+# The columns in a wide and in a narrow vector. Any that are left over are taken one by one.
+_MOST_COLUMNS, _FEWEST_COLUMNS = 32, 4
 # The search for a minimum's place reads this many elements a second time.
 _BLOCK = 2048
 
@@ -153,7 +155,7 @@ def _along_row(fold: _Fold) -> Function:
 
 def _in_bands(down: Callable[[int], Function], wide: int) -> Function:
     """Return `sweep(values, step, height, width, states, others)`, which runs `down(lanes)` all over."""
-    narrow = 4 if wide < _MOST_LANES else 16
+    wide, narrow = min(wide, _MOST_COLUMNS), _FEWEST_COLUMNS
     down_wide, down_narrow, down_one = down(wide), down(narrow), down(1)
 
     @kit.inlined
@@ -311,19 +313,21 @@ def _row_counter(source: DType, of_zeros: bool, stops: bool) -> Function:
 
     def in_lanes(lanes: int) -> Function:
         load, fill = kit.loader(source, lanes), kit.broadcaster(lanes)
+        no_hit = np.uint64(0 if of_zeros else (1 << lanes) - 1)
 
         @kit.inlined
         def count(values: Any, length: int) -> Any:
             found, done = 0, 0
             while done + lanes < length:
-                zeros = kit.bit_count(kit.bitmask(kit.equal(load(values, done), fill(zero))))
-                found += zeros if of_zeros else lanes - zeros
-                if stops and found:
-                    return found
+                mask = kit.bitmask(kit.equal(load(values, done), fill(zero)))
+                if not stops:
+                    found += kit.bit_count(mask ^ no_hit)
+                elif mask != no_hit:
+                    return 1
                 done += lanes
             last = kit.bitmask(kit.equal(load(values, length - lanes), fill(zero)))
-            zeros = kit.bit_count(last >> np.uint64(done + lanes - length))  # it overlaps the one before
-            return found + (zeros if of_zeros else length - done - zeros)
+            overlap = np.uint64(done + lanes - length)
+            return found + kit.bit_count((last ^ no_hit) >> overlap)
 
         return count
 
@@ -336,8 +340,9 @@ def _row_counter(source: DType, of_zeros: bool, stops: bool) -> Function:
         if length >= 8:
             return few(values, length)
         found = 0
-        for index in range(length & 7):
-            found += (values[index] == zero) == of_zeros
+        for index in range(7):  # with a fixed bound this is unrolled, and not vectorised
+            if index < length:
+                found += (values[index] == zero) == of_zeros
         return found
 
     return count
@@ -454,7 +459,7 @@ def _column_argmin(work: DType) -> Function:
 
         return some
 
-    sweep, load = _in_bands(down, min(_WIDE_BYTES // work.itemsize, 32)), kit.loader(work, 1)
+    sweep, load = _in_bands(down, _WIDE_BYTES // work.itemsize), kit.loader(work, 1)
     view_values, view_places = kit.viewer(work), kit.viewer(_UINT32)
 
     @kit.inlined

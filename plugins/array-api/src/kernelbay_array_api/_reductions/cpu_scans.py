@@ -11,11 +11,10 @@ from kernelbay_cpu import kit
 
 
 class Steps(NamedTuple):
-    """The strides of an array of (outer, length, inner)."""
+    """The first two strides of an array of (outer, length, inner). The last is 1."""
 
     slab: int
     row: int
-    column: int
 
 
 def work_dtype(result: DType) -> DType:
@@ -45,8 +44,8 @@ def rows(multiplies: bool, source: DType, result: DType) -> Source:
 
 
 @kit.kernel
-def columns(multiplies: bool, source: DType, result: DType, adjacent: bool) -> Source:
-    """A task is a strip of as many lines as `scratch` is long. They may be `adjacent` in both arrays."""
+def columns(multiplies: bool, source: DType, result: DType) -> Source:
+    """A task is a strip of as many lines as `scratch` is long."""
     work = work_dtype(result)
     combine, widen = _combiner(multiplies), work.type
 
@@ -64,19 +63,18 @@ def columns(multiplies: bool, source: DType, result: DType, adjacent: bool) -> S
         strip, totals = len(scratch), kit.at(scratch, 0)
         strips = (inner + strip - 1) // strip
         slab, left = first // strips, first % strips * strip
-        read, write = 1 if adjacent else reading.column, 1 if adjacent else writing.column
         for _ in range(first, last):
             width = strip if left + strip < inner else inner - left
-            values = kit.at(x, slab * reading.slab + left * read)
-            results = kit.at(out, slab * writing.slab + left * write)
+            values = kit.at(x, slab * reading.slab + left)
+            results = kit.at(out, slab * writing.slab + left)
             for column in range(width):
-                totals[column] = widen(values[column * read])
-                results[column * write] = totals[column]
+                totals[column] = widen(values[column])
+                results[column] = totals[column]
             for _ in range(1, length):
                 values, results = kit.at(values, reading.row), kit.at(results, writing.row)
                 for column in range(width):
-                    total = combine(totals[column], widen(values[column * read]))
-                    totals[column], results[column * write] = total, total
+                    total = combine(totals[column], widen(values[column]))
+                    totals[column], results[column] = total, total
             left += strip
             if left >= inner:
                 slab, left = slab + 1, 0

@@ -24,7 +24,7 @@ def accumulator(dtype: DType) -> DType:
 
 def divisor(call: Call) -> float:
     """Return what a variance's sum of squares is divided by, which is NaN if there are too few values."""
-    count = math.prod(call.inputs[0].shape[axis] for axis in call.options["axes"])
+    count = math.prod(map(call.inputs[0].shape.__getitem__, call.options["axes"]))
     freedom: float = count - call.options["correction"]
     return freedom if count and freedom > 0 else math.nan
 
@@ -72,7 +72,7 @@ def variance(call: Call, x: HostArray, out: HostArray) -> None:
         return
     axes = call.options["axes"]
     first = x[tuple([slice(1) if axis in axes else slice(None) for axis in range(x.ndim)])]
-    offsets = np.subtract(x, first, np.empty_like(x, _FLOAT64), dtype=_FLOAT64)
+    offsets = np.asarray(np.subtract(x, first, dtype=_FLOAT64))
     centres = first + np.add.reduce(offsets, axes, None, None, True) / (x.size // out.size)
     np.square(np.subtract(x, centres, offsets), offsets)
     values = np.add.reduce(offsets, axes, None, None, call.options["keepdims"]) / divisor(call)

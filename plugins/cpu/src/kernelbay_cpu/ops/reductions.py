@@ -88,6 +88,10 @@ def reducer(
         # These are the columns of a transposed array, down which NumPy would add one element at a time.
         turned = reducer(runtime, name, shape[::-1], source, dtype, strides[::-1])
         return lambda x, out: turned(x.T, out.T)
+    if name == "argmax" and outer == 1 and inner > 1 and step == 1 < abs(strides[2]):
+        # These are the rows of a transposed array, which tiles of columns would have to copy.
+        of_rows = reducer(runtime, name, shape[::-1], source, dtype, strides[::-1])
+        return lambda x, out: of_rows(x.T, out.T)
     size, many_rows = math.prod(shape), (outer if inner == 1 else outer * length) >= _MANY_ROWS[name]
     least = _FLOATS_COMPILED_FROM if source.kind in "fc" else _INTEGERS_COMPILED_FROM
     gains = size >= (_ROWS_COMPILED_FROM if many_rows else least)
