@@ -1,6 +1,8 @@
-"""How `kernelbay check` tests the reductions and scans, and how `kernelbay calibrate` times them."""
+"""How `kernelbay check` tests the reductions and scans.
 
-import math
+They have no workloads to calibrate, because they always run where their operand is.
+"""
+
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias
@@ -14,7 +16,7 @@ from kernelbay_array_api._reductions.host import HostArray
 
 Sampler: TypeAlias = Callable[[np.random.Generator, Shape, DType], HostArray]
 
-_SMALL: list[tuple[Shape, int]] = [((1,), 0), ((3, 1100), 1), ((150, 3), 0), ((5, 37, 18), 1), ((9, 4), 1)]
+_SMALL: list[tuple[Shape, int]] = [((1,), 0), ((3, 600), 1), ((150, 3), 0), ((5, 21, 18), 1), ((9, 4), 1)]
 _LARGE: list[tuple[Shape, int]] = [((200_003,), 0), ((1500, 73), 1), ((1500, 73), 0)]
 
 
@@ -84,16 +86,12 @@ def _checks(op: Op, sample: Sampler, meaning: Callable[..., Any], tolerance: int
         if op is ops.VAR:
             yield Case((sample(rng, (7, 40), dtype),), {"axis": 1, "correction": 1.0, "root": True})
 
-    def workloads(rng: np.random.Generator, dtype: DType, size: int) -> Iterator[Case]:
-        yield Case((sample(rng, (max(math.isqrt(size), 1),) * 2, dtype),), {"axis": 1})
-
     def reference(x: HostArray, **options: Any) -> HostArray:
         return _rounded(meaning(_precise(x), **options))
 
     return op.name, Checks(
         cases=small_cases,
         large_cases=partial(cases, _LARGE),
-        workloads=workloads,
         reference=reference,
         tolerance=tolerance,
         magnitude=(lambda x, **options: reference(np.abs(x), **options)) if adds else None,

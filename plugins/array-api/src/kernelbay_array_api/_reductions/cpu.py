@@ -255,7 +255,7 @@ class Search(_Fold):
         if call.outputs[0].size > 1:
             return search
         shape, for_zero = call.inputs[0].shape, self._for_zero
-        start = (*[0] * (len(shape) - 1), slice(256))
+        start = (*[0] * (len(shape) - 1), slice(COMPILED_FROM))
 
         def launch(stream: Any, x: HostArray, out: HostArray) -> None:
             """The first few values often settle the answer, and then no thread need be woken."""

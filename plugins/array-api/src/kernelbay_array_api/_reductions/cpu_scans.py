@@ -26,18 +26,25 @@ def _combiner(multiplies: bool) -> Function:
     return kit.inlined(lambda a, b: a * b if multiplies else a + b)
 
 
+def _reader(work: DType) -> Function:
+    """A loader makes 1 of any true byte, which indexing a pointer doesn't."""
+    if work.kind != "c":
+        return kit.loader(work, 1)
+    return kit.inlined(lambda values, index: np.complex128(values[index]))
+
+
 @kit.kernel
 def rows(multiplies: bool, source: DType, result: DType) -> Source:
     """A task is one line, where `inner` is 1."""
-    combine, widen = _combiner(multiplies), work_dtype(result).type
+    combine, read = _combiner(multiplies), _reader(work_dtype(result))
 
     def run(x: Any, out: Any, length: int, reading: Steps, writing: Steps, first: int, last: int) -> None:
         for line in range(first, last):
             values, results = kit.at(x, line * reading.slab), kit.at(out, line * writing.slab)
-            total = widen(values[0])
+            total = read(values, 0)
             results[0] = total
             for row in range(1, length):
-                total = combine(total, widen(values[row * reading.row]))
+                total = combine(total, read(values, row * reading.row))
                 results[row] = total
 
     return run, [kit.array(source), kit.array(result), int, Steps, Steps, int, int]
@@ -47,7 +54,7 @@ def rows(multiplies: bool, source: DType, result: DType) -> Source:
 def columns(multiplies: bool, source: DType, result: DType) -> Source:
     """A task is a strip of as many lines as `scratch` is long."""
     work = work_dtype(result)
-    combine, widen = _combiner(multiplies), work.type
+    combine, read = _combiner(multiplies), _reader(work)
 
     def run(
         x: Any,
@@ -68,12 +75,12 @@ def columns(multiplies: bool, source: DType, result: DType) -> Source:
             values = kit.at(x, slab * reading.slab + left)
             results = kit.at(out, slab * writing.slab + left)
             for column in range(width):
-                totals[column] = widen(values[column])
+                totals[column] = read(values, column)
                 results[column] = totals[column]
             for _ in range(1, length):
                 values, results = kit.at(values, reading.row), kit.at(results, writing.row)
                 for column in range(width):
-                    total = combine(totals[column], widen(values[column]))
+                    total = combine(totals[column], read(values, column))
                     totals[column], results[column] = total, total
             left += strip
             if left >= inner:

@@ -230,7 +230,7 @@ def _edge(values: Any, x: Array, axis: int) -> Array:
     edge = array(values, x)
     if edge.ndim:
         return edge
-    filled = kb.empty((*x.shape[:axis], 1, *x.shape[axis + 1 :]), edge.dtype, device=edge.device)
+    filled = kb.empty((*x.shape[:axis], 1, *x.shape[axis + 1 :]), dtype=edge.dtype, device=edge.device)
     filled[...] = edge
     return filled
 
