@@ -352,7 +352,9 @@ def test_each_op_is_split_into_chunks_only_as_its_structure_allows():
 
 @pytest.mark.parametrize("op", [op for op in ops.OPS if op.composition], ids=lambda op: op.name)
 def test_a_backend_without_the_dialect_composes_the_op_within_its_tolerance(toy, op):
-    plugin = toy(functions=PRIMITIVES)
+    more = {"equal": np.equal, "not_equal": np.not_equal}
+    more["argmax"] = lambda x, out: np.copyto(out, x.argmax(1).reshape(out.shape))
+    plugin = toy(functions=PRIMITIVES | more)
     report = testing.check("toy", ops=[op.name], dtypes=["bool", "int8", "float32"], quick=True)
     assert report.ok, report
     assert report._counts["toy:0", op.name]["passed"] > 10
