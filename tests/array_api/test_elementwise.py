@@ -97,12 +97,14 @@ def test_clip_equals_the_standard_s_with_numbers_arrays_and_nan():
                 compare("clip", x, *bounds, device=kb.device("cpu"), rng=rng)
 
 
-def test_clip_is_one_kernel(device):
-    x = xp.asarray(np.float32([-2, np.nan, 0.5, 3]), device=device)
+@pytest.mark.parametrize(("rows", "kernels"), [(2047, 2), (2048, 1)])
+def test_a_large_clip_is_one_kernel(device, rows, kernels):
+    host = np.tile(np.float32([-2, np.nan, 0.5, 3]), (rows, 1))
+    x = xp.asarray(host, device=device)
     with kb.profile() as profile:
         result = xp.clip(x, min=-1, max=np.float64(1))
-    assert [event.route for event in profile.events if event.kind == "kernel"] == ["kernel"]
-    np.testing.assert_array_equal(result.numpy(), np.float32([-1, np.nan, 0.5, 1]), strict=True)
+    assert [event.route for event in profile.events if event.kind == "kernel"] == ["kernel"] * kernels
+    np.testing.assert_array_equal(result.numpy(), np.clip(host, -1, 1), strict=True)
 
 
 def test_clip_keeps_the_dtype_unless_a_bound_is_of_a_higher_kind():

@@ -47,13 +47,13 @@ def test_the_cpu_s_small_calls_equal_numpy(dtype):
             assert_same(result, exact.answer(name, a, b), (name, a, b))
 
 
-@pytest.mark.parametrize("dtype", dtypes(ALL[1:-2], "uint32", "int64"))
+@pytest.mark.parametrize("dtype", dtypes(ALL[1:-2], "int8", "uint32", "int64"))
 def test_the_cpu_divides_by_any_single_number(dtype, compiled):
     a, _ = pairs(dtype, 2000)
     for b in exact.hard_values(a.dtype):
         for name in exact.DIVISIONS:
             assert_same(getattr(kb, name)(a, b.item(), device="cpu"), exact.answer(name, a, b), (name, a, b))
-    assert compiled == [True, True]
+    assert compiled == [True] * (2 if a.itemsize > 2 else 1)  # NumPy's `//` is faster for narrow integers
 
 
 @pytest.mark.parametrize("dtype", dtypes(ALL, "bool", "int64", "uint8", "float32", "complex64"))

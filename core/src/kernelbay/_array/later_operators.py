@@ -85,24 +85,27 @@ def _op_for(ufunc: np.ufunc, own: ArrayBase, operands: Sequence[Any]) -> Op | No
 
 
 def _choose(ufunc: np.ufunc, operands: Sequence[Any], device: DeviceRecord) -> Op | None:
-    types = list(map(_type, operands))
-    on_masks = LOGIC.get(ufunc.__name__.rpartition("_")[2])
-    if on_masks and all(_kind(x) == "b" for x in operands):
-        return CATALOG[on_masks] if supports(CATALOG[on_masks], types[0], device) else None
-    if (op := op_of(ufunc)) is None:
-        return None
+    if (op := op_of(ufunc)) is not None and _has_kernel(op, operands, device):
+        return op
+    name = LOGIC.get(ufunc.__name__.rpartition("_")[2])
+    on_masks = all(_kind(x) == "b" for x in operands)
+    return CATALOG[name] if name and on_masks and supports(CATALOG[name], np.dtype(bool), device) else None
+
+
+def _has_kernel(op: Op, operands: Sequence[Any], device: DeviceRecord) -> bool:
+    """Say whether the device runs the op, and the conversions before it, with no fallback."""
+    types = map(_type, operands)
     try:
         call = op.signature(*(t if isinstance(t, type) else ArraySpec((8,), canonical(t)) for t in types))
     except TypeError:  # NumPy either raises its own error, or takes a dtype that ops don't
-        return None
+        return False
     converted = [
         x._spec.dtype
         for x, spec in zip(operands, call.inputs, strict=True)
         if isinstance(x, ArrayBase) and x._spec.dtype != spec.dtype
     ]
-    if not all(supports(CATALOG["astype"], dtype, device) for dtype in converted):
-        return None
-    return op if isinstance(find_route(op, call, device), Kernel) else None
+    converts = all(supports(CATALOG["astype"], dtype, device) for dtype in converted)
+    return converts and isinstance(find_route(op, call, device), Kernel)
 
 
 def _through_host(ufunc: np.ufunc, own: ArrayBase, operands: Sequence[Any], out: Any) -> Any:

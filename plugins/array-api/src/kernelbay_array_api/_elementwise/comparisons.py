@@ -11,6 +11,10 @@ from kernelbay_array_api._arguments import array
 from kernelbay_array_api._elementwise.operands import Operand, pair
 from kernelbay_array_api._public import public
 
+# A fused call of a few elements took 30 µs and each plain op 5, so two passes are quicker on small arrays.
+_FUSED_FROM = 1 << 13
+_PLAIN = (int, float, type(None))
+
 
 @public
 def equal(x1: Operand, x2: Operand, /) -> kb.Array:
@@ -117,7 +121,7 @@ def where(condition: kb.Array, x1: Operand, x2: Operand, /) -> kb.Array:
 def clip(
     x: kb.Array, /, min: int | float | kb.Array | None = None, max: int | float | kb.Array | None = None
 ) -> kb.Array:
-    """Limit `x` to the range from `min` to `max`, in one pass. A NaN in any of the three gives NaN.
+    """Limit `x` to the range from `min` to `max`. A NaN in any of the three gives NaN.
 
     The result has the dtype of `x`, except that bounds of a higher kind promote it, as in NumPy.
 
@@ -128,7 +132,11 @@ def clip(
         x = array(x, min if isinstance(min, kb.Array) else max)
     if min is None and max is None:
         return +x
-    result: kb.Array = _fused_clip()(x, _bound(min), _bound(max))
+    low, high = _bound(min), _bound(max)
+    if x.size < _FUSED_FROM and x.dtype.kind == "f" and type(low) in _PLAIN and type(high) in _PLAIN:
+        result: kb.Array = x if low is None else kb.maximum(x, low)
+        return result if high is None else kb.minimum(result, high)
+    result = _fused_clip()(x, low, high)
     return result
 
 

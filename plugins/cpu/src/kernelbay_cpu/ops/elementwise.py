@@ -92,7 +92,7 @@ def prepare(runtime: CpuRuntime, call: Call) -> Launch:
     large |= size >= _COMPILED_FROM.get(call.op, math.inf) or formulas.has_many_rows(call)
     if large and maths.numpy_keeps_up(runtime.capabilities, call):
         large = formulas.has_many_rows(call)
-    launch = _compiled(runtime, call) if large else None
+    launch = _compiled(runtime, call) if large and not exact.numpy_is_faster(call) else None
     if call.op == "sigmoid" and not large:  # NumPy's four steps take twice as long as the kernel at any size
         launch = runtime.without_waiting(lambda: _compiled(runtime, call), same_bits=False)
     return launch or _with_numpy(runtime.pool, call, itemsizes)

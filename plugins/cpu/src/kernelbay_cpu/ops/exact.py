@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kernelbay.plugin import Call
 from kernelbay_cpu.tiles import Array
 
 
@@ -27,7 +28,15 @@ LOOPS: dict[str, Callable[..., object]] = {
 
 DIVISIONS = ("floor_divide", "remainder")
 COMPILED_FROM = {
-    **dict.fromkeys((*DIVISIONS, "nextafter"), 1 << 9),
+    **dict.fromkeys((*DIVISIONS, "nextafter"), 1 << 8),
     **dict.fromkeys(("sign", "copysign"), 1 << 12),
 }
 """NumPy has no vector loop for these. From this many elements, it took longer than the kernel."""
+
+
+def numpy_is_faster(call: Call) -> bool:
+    """NumPy divides narrow integers by one number without widening them, which took uint8 0.4 of the time."""
+    if call.op != "floor_divide" or call.strides is not None:
+        return False
+    divisor = call.inputs[1]
+    return divisor.size == 1 and divisor.dtype.kind in "iu" and divisor.dtype.itemsize <= 2
