@@ -4,6 +4,7 @@ import doctest
 import enum
 import inspect
 import pickle
+from operator import attrgetter
 
 import array_api_strict as strict
 import numpy as np
@@ -21,6 +22,10 @@ MODULES = {"": (xp, strict)} | {f"{name}.": (getattr(xp, name), getattr(strict, 
 NAMES = {prefix: set(theirs.__all__) - STRICTS_OWN for prefix, (_, theirs) in MODULES.items()}
 NAMES[""] |= {*EXTENSIONS}
 NAMES["linalg."] |= {"eig", "eigvals"}  # array-api-strict has them, but leaves them out of its list
+FOR_XARRAY = {"cumsum", "cumprod", "pad"} | {
+    f"nan{name}"
+    for name in "mean var std min max argmin argmax prod cumsum cumprod".split()  # noqa: SIM905
+}
 FUNCTIONS = {
     prefix + name: (getattr(ours, name, None), getattr(theirs, name))
     for prefix, (ours, theirs) in MODULES.items()
@@ -29,9 +34,9 @@ FUNCTIONS = {
 }
 
 
-def test_it_has_the_standards_names_and_no_other():
+def test_it_has_the_standards_names_and_only_those_others_that_xarray_needs():
     for prefix, (ours, _) in MODULES.items():
-        assert sorted(ours.__all__) == sorted(NAMES[prefix])
+        assert sorted(ours.__all__) == sorted(NAMES[prefix] | (FOR_XARRAY if ours is xp else set()))
     assert {name for name in vars(xp) if not name.startswith("_")} <= {*xp.__all__, "plugin"}
 
 
@@ -54,10 +59,10 @@ def test_every_function_has_the_standards_signature_and_pickles():
         assert pickle.loads(pickle.dumps(function)) is function
 
 
-@pytest.mark.parametrize("name", sorted(FUNCTIONS))
+@pytest.mark.parametrize("name", sorted({*FUNCTIONS, *FOR_XARRAY}))
 def test_a_function_has_an_example_that_is_right(name):
     names, complaints = {"np": np, "kb": kb, "xp": xp}, []
-    example = doctest.DocTestParser().get_doctest(FUNCTIONS[name][0].__doc__, names, name, None, None)
+    example = doctest.DocTestParser().get_doctest(attrgetter(name)(xp).__doc__, names, name, None, None)
     with kb.use("cpu"):
         results = doctest.DocTestRunner(verbose=False).run(example, out=complaints.append)
     assert results.attempted

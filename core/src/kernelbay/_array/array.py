@@ -214,7 +214,8 @@ class Array(Methods, Conversions, Operators):
         if view is None:
             return self[key]
         if not layout.spec.shape and key is not ... and not (isinstance(key, tuple) and ... in key):
-            return view._as_element()
+            # SciPy ends many functions with `result[()]`, and then assigns to that through a mask.
+            return view._as_element() if spec.shape else view.copy()
         return view
 
     def _as_element(self) -> Self:

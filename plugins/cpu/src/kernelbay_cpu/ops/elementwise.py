@@ -1,5 +1,6 @@
 """Elementwise ops: one NumPy call when small, and else a compiled loop or NumPy's on pieces."""
 
+import contextvars
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -67,6 +68,9 @@ _EFFORT = {"divide": 2, "sqrt": 2, "relu": 5, "where": 5, **dict.fromkeys(formul
 _EFFORT |= dict.fromkeys((*exact.DIVISIONS, "nextafter"), 15)
 _ZERO_BYTES = formulas.COMPILED_FROM_BYTES // 2
 _SHORT_ROW, _LONG_ROW = 256, 4096
+# NumPy warns of nothing in this context, and entering a copy of it is much quicker than `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
 
 
 def _negative_into_view(x: Array, out: Array) -> None:
@@ -119,6 +123,8 @@ def _with_numpy(pool: Pool, call: Call, itemsizes: int) -> Launch:
         if call.op == "relu" and result.dtype.char in "fd" and result.nbytes <= _ZERO_BYTES:
             zeros = np.ndarray(result.shape, result.dtype, _zeros())
             return lambda stream, x, out: np.maximum(x, zeros, out=out)
+        if call.op == "divide":  # scikit-learn's scalers divide 0 by 0, and expect only NumPy to warn of it
+            return lambda stream, a, b, out: _QUIET.copy().run(loop, a, b, out)
         if len(call.inputs) == 1:
             return lambda stream, x, out: loop(x, out)
         if len(call.inputs) == 2:
