@@ -41,6 +41,9 @@ def arithmetic(x, y):
     yield contest("where", x > 0, x, y)
     yield from (contest(op, abs(x)) for op in ("sqrt", "log"))
     yield from (contest(op, x) for op in ("relu", "exp", "sigmoid", "tanh", "sin"))
+    yield from (contest(op, x) for op in ("erf", "expm1", "asinh"))
+    yield from (contest(op, x, y) for op in ("atan2", "hypot", "logaddexp"))
+    yield contest("pow", abs(x), y)
 
 
 def copies(rng, size):

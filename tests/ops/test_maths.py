@@ -16,7 +16,9 @@ import kernelbay as kb
 from kernelbay._contract.ops import CATALOG
 from kernelbay_portable.expressions import functions
 from kernelbay_portable.source import C_TYPES, make_source
+from portable.variants import variant
 from support.devices import pocl_device
+from support.processes import json_from
 
 UNARY = ["tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"]
 UNARY += ["expm1", "log1p", "log2", "log10"]
@@ -251,3 +253,78 @@ def test_complex_zeros_infinities_and_nan_give_what_the_array_api_standard_says(
         if not all(map(agrees, (got.real, got.imag), want, counts)):
             wrong.append((name, x[at], got))
     assert wrong == []
+
+
+def whole_power(base, exponent, dtype):
+    if exponent < 0:
+        return base ** (-exponent % 2) if abs(base) == 1 else 0
+    lowest, span = np.iinfo(dtype).min, 1 << 8 * dtype.itemsize
+    return (pow(base, exponent, span) - lowest) % span + lowest
+
+
+@pytest.mark.parametrize(
+    ("spec", "name"),
+    [("cpu", name) for name in ("int8", "uint16", "int32", "int64", "uint64")]
+    + [("pocl", "int8"), ("pocl", "uint64")],
+)
+def test_powers_of_integers_wrap_and_those_with_negative_exponents_truncate(spec, name):
+    dtype, limits = np.dtype(name), np.iinfo(name)
+    numbers = [*range(-9, 10), 31, 32, 63, 64, 65, limits.max - 1, limits.max, limits.min, limits.min + 1]
+    numbers = [number for number in numbers if number >= limits.min]
+    x, y = (grid.ravel() for grid in np.meshgrid(*[np.array(numbers, dtype)] * 2))
+    want = np.array([whole_power(int(a), int(b), dtype) for a, b in zip(x, y, strict=True)], dtype)
+    device = pocl_device() if spec == "pocl" else spec
+    np.testing.assert_array_equal(CATALOG["pow"].host(None, x, y), want, strict=True)
+    for size in x.size, 5000:  # the CPU compiles only the second
+        got = kb.pow(np.resize(x, size), np.resize(y, size), device=device)
+        np.testing.assert_array_equal(got, np.resize(want, size), strict=True)
+
+
+def test_one_negative_exponent_is_refused_where_the_result_would_be_an_integer():
+    for base in 2, [2], np.uint8([2]), kb.asarray([2], device="cpu"):
+        for exponent in -1, np.int8(-1):
+            with pytest.raises(ValueError, match=r"negative integer power -1. Write the exponent as -1.0"):
+                kb.pow(base, exponent)
+    assert kb.pow([2], -1.0) == kb.pow([2.0], -1) == kb.pow(np.uint64([2]), np.int64(-1)) == 0.5
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f8"])
+@pytest.mark.parametrize("exponent", [0.5, 2, 3, -1, 1.5])
+def test_a_broadcast_exponent_gives_what_an_array_of_it_does_in_place_too(exponent, dtype):
+    row = np.array([-0.0, 0, -np.inf, np.inf, np.nan, -2, 4, 0.25], dtype)
+    for length in row.size, 4000, 200_000:
+        x = np.resize(row, (2, length))
+        want = np.resize(reference("pow", row, np.full_like(row, exponent)).astype(dtype), x.shape)
+        for y in exponent, np.full((2, 1), exponent, dtype):
+            got = x.copy()
+            kb.pow(got, y, out=got, device="cpu")
+            np.testing.assert_array_equal(got, want)
+            np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+@pytest.mark.parametrize("name", ["expm1", "log1p", "tan", "tanh"])
+def test_the_mended_complex_loops_work_in_place_and_in_pieces(name):
+    row = np.array([1e-20 + 1e-20j, 0.3 - 2j, -3 + 1j, complex(np.inf, 2), complex(2, np.inf)])
+    z = np.resize(row, 150_000)
+    getattr(kb, name)(z, out=z, device="cpu")
+    np.testing.assert_allclose(z, np.resize(CATALOG[name].host(None, row), z.size), rtol=1e-14)
+
+
+def test_a_backend_that_withholds_exp_gets_no_kernel_that_needs_its_maths():
+    with variant("inexact", withheld={"float64": ["exp"]}) as (device, _):
+        assert [name for name in NAMES["f"] if not device.supports(name, "float32")] == []
+        assert [name for name in NAMES["f"] if device.supports(name, "float64")] == []
+        with pytest.raises(kb.NotSupportedError, match="withholds exp for float64"):
+            with kb.use(device, fallback="error"):
+                kb.fuse(lambda x: kb.erf(x) + 1)(np.ones(3))
+
+
+def test_an_op_that_a_program_has_named_erf_is_still_found_by_that_name():
+    program = """
+        @kb.custom_op
+        def erf(x):
+            return x + 1
+
+        report([kb.op("erf")([0.0]).tolist(), kb.erf([0.0]).tolist(), kb.fuse(kb.erf)([0.0]).tolist()])
+    """
+    assert json_from(program, KERNELBAY_DISABLE="cuda,opencl,dask") == [[1], [0], [0]]

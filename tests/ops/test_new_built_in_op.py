@@ -7,21 +7,21 @@ from kernelbay._contract.ops import CATALOG
 from kernelbay._ops.elementwise_rules import declare
 from kernelbay.plugin import apply
 
-def cosh(x, /, *, out=None, device=None):
-    return apply(COSH, (x,), {}, out, device)
+def exp2(x, /, *, out=None, device=None):
+    return apply(EXP2, (x,), {}, out, device)
 
-COSH = CATALOG["cosh"] = declare(cosh, np.cosh, composition=lambda x: (kb.exp(x) + kb.exp(-x)) / 2)
+EXP2 = CATALOG["exp2"] = declare(exp2, np.exp2, composition=lambda x: kb.exp(x * np.log(2).item()))
 
 if sys.argv[1] == "kernels":
     from kernelbay_cpu.ops import elementwise
     from kernelbay_portable import operations
 
-    elementwise.LOOPS["cosh"] = np.cosh
-    operations.OPERATIONS["cosh"] = operations._op("T->T", f="cosh(a)")
+    elementwise.LOOPS["exp2"] = np.exp2
+    operations.OPERATIONS["exp2"] = operations._op("T->T", f="exp(a * (T)0.6931472f)")
 
 x, routes = np.linspace(-3, 3, 300_000, dtype=np.float32), set()
 for device in "cpu", "opencl":
-    for op, expected in (cosh, np.cosh(x)), (kb.fuse(lambda x: np.cosh(x) + 1), np.cosh(x) + 1):
+    for op, expected in (exp2, np.exp2(x)), (kb.fuse(lambda x: np.exp2(x) + 1), np.exp2(x) + 1):
         np.testing.assert_allclose(op(x, device=device), expected, rtol=1e-6, strict=True)
         routes.add(kb.explain(op, x, device=device).candidates[0].route)
 report(list(routes))

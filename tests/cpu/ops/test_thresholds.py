@@ -36,6 +36,8 @@ CASES = {
     "sigmoid": (1 << 8, shaped(), kb.sigmoid, special.expit),
     "sin": (1 << 11, shaped(), kb.sin, np.sin),
     "tanh": (1 << 13, shaped(), kb.tanh, np.tanh),
+    "erf": (1 << 8, shaped(), kb.erf, special.erf),
+    "a cube": (1 << 11, shaped(), lambda x: kb.pow(x, 3), lambda x: x**3),
     "a formula": (1 << 10, shaped(), kb.fuse(formula), formula),
     "a whole sum": (1 << 13, shaped(), kb.sum, np.sum),
     "a sum of many rows": (1 << 8, shaped(4), lambda x: kb.sum(x, axis=0), lambda x: x.sum(0)),
