@@ -3,13 +3,14 @@
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 import kernelbay as kb
 from contests import Contest
 
 SHAPES = {"small": (31, 65), "medium": (500, 701), "large": (2000, 2000)}
 PICTURES = {"small": (24, 32, 3), "medium": (300, 401, 3), "large": (1080, 1920, 3)}
-IN_NUMPY = {"relu": lambda x: np.maximum(x, 0), "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
+IN_NUMPY = {"relu": lambda x: np.maximum(x, 0), "sigmoid": lambda x: 1 / (1 + np.exp(-x)), "erf": special.erf}
 
 
 def contests(size):

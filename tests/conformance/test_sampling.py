@@ -8,7 +8,7 @@ from kernelbay._contract.ops import CATALOG
 from kernelbay.plugin import DTYPES
 from support import sampling
 from support.devices import pocl_device
-from support.exact import CHECKED_TOGETHER
+from support.sampling import CHECKED_TOGETHER
 
 
 @pytest.fixture

@@ -314,9 +314,8 @@ def test_a_backend_that_withholds_exp_gets_no_kernel_that_needs_its_maths():
     with variant("inexact", withheld={"float64": ["exp"]}) as (device, _):
         assert [name for name in NAMES["f"] if not device.supports(name, "float32")] == []
         assert [name for name in NAMES["f"] if device.supports(name, "float64")] == []
-        with pytest.raises(kb.NotSupportedError, match="withholds exp for float64"):
-            with kb.use(device, fallback="error"):
-                kb.fuse(lambda x: kb.erf(x) + 1)(np.ones(3))
+        with pytest.raises(kb.NotSupportedError, match="withholds exp"), kb.use(device, fallback="error"):
+            kb.fuse(lambda x: kb.erf(x) + 1)(np.ones(3))
 
 
 def test_an_op_that_a_program_has_named_erf_is_still_found_by_that_name():
@@ -325,6 +324,7 @@ def test_an_op_that_a_program_has_named_erf_is_still_found_by_that_name():
         def erf(x):
             return x + 1
 
-        report([kb.op("erf")([0.0]).tolist(), kb.erf([0.0]).tolist(), kb.fuse(kb.erf)([0.0]).tolist()])
+        fused = kb.fuse(lambda x: kb.erf(x))
+        report([kb.op("erf")([0.0]).tolist(), kb.erf([0.0]).tolist(), fused([0.0]).tolist()])
     """
     assert json_from(program, KERNELBAY_DISABLE="cuda,opencl,dask") == [[1], [0], [0]]

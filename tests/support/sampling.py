@@ -13,16 +13,20 @@ import numpy as np
 
 import kernelbay as kb
 from kernelbay._contract.checks import Case
-from kernelbay._contract.ops import CATALOG
+from kernelbay._contract.ops import CATALOG, Op
+from kernelbay._ops import maths
 from kernelbay.plugin import Capabilities
 from kernelbay.testing import Report, _op_checks
 from kernelbay_portable.ops import kernel_for
-from support.exact import CHECKED_TOGETHER
+from support import exact
 
 EXHAUSTIVE = os.environ.get("EXHAUSTIVE") == "1"
 
 LOOPS = ("add", "sqrt", "where", "astype", "fused")
 """The other elementwise ops differ from these only in the expression within the loop."""
+MATHS = {op.name for op in vars(maths).values() if isinstance(op, Op)}
+CHECKED_TOGETHER = exact.CHECKED_TOGETHER | MATHS - {"pow", "erf"}
+"""Tests that compile a kernel for each op leave these to `support.exact` and to ops/test_maths.py."""
 IN_EVERY_DTYPE = ("add", "astype")
 
 
@@ -31,7 +35,7 @@ def sample(dtypes, *, expressions=True, each_kind=True):
 
     The portable kernels choose their code by the kind, and their types by the dtype. An elementwise op that
     is not one of `LOOPS` keeps only its cases of one layout, or is left out without `expressions`. Without
-    `each_kind`, one dtype is enough for an op. The ops that `support.exact` checks together are left out.
+    `each_kind`, one dtype is enough for an op. The ops in `CHECKED_TOGETHER` are left out.
     """
     ops, dtypes = [op for op in CATALOG.values() if op.checks], list(map(np.dtype, dtypes))
     if EXHAUSTIVE:

@@ -16,9 +16,8 @@ from kernelbay._registry.inventory import inventory
 from kernelbay._registry.lookup import all_ops
 from kernelbay._tools.plot import crossovers
 from kernelbay.plugin import ArraySpec, Call, Case, Checks, Op, apply
-from support.exact import CHECKED_TOGETHER
 from support.processes import ROOT, environment
-from support.sampling import EXHAUSTIVE
+from support.sampling import CHECKED_TOGETHER, EXHAUSTIVE
 from support.toy import FUNCTIONS
 
 VERSION_1 = Path(__file__).with_name("profile-v1.json")

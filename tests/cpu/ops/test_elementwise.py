@@ -9,7 +9,7 @@ from scipy.special import expit
 import kernelbay as kb
 from kernelbay.plugin import DTYPES
 from kernelbay_cpu.ops import elementwise, formulas
-from support.exact import CHECKED_TOGETHER
+from support.sampling import CHECKED_TOGETHER
 
 SIZE = 700_001
 MEANINGS = {
