@@ -7,9 +7,10 @@ import pytest
 
 from kernelbay import testing
 from kernelbay._contract.ops import CATALOG
+from kernelbay._registry.lookup import all_ops
 from support.devices import pocl_device
 from support.processes import json_from
-from support.sampling import EXHAUSTIVE, IN_EVERY_DTYPE, check_pairs, sample
+from support.sampling import CHECKED_TOGETHER, EXHAUSTIVE, IN_EVERY_DTYPE, check_pairs, sample
 from support.toy import CountingRuntime, LazyRuntime, StridedToy
 
 # Here the libraries' ops run only in float32, as their own tests choose the other dtypes that matter to them.
@@ -33,7 +34,8 @@ def test_the_cpu_conforms_in_dtypes_that_take_other_routes():
 
 
 def test_pocl_conforms_in_float32():
-    report = testing.check(pocl_device(), dtypes=["float32"])
+    ops = [op for op in all_ops() if op._traits.kernel in (None, op.name) and op.name not in CHECKED_TOGETHER]
+    report = testing.check(pocl_device(), ops=None if EXHAUSTIVE else ops, dtypes=["float32"])
     assert report.ok, report
     assert report.passed > 200
 

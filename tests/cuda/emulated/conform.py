@@ -42,5 +42,6 @@ assert not missed, missed
 texts = [text for text, _ in (*foreseen, *used)]
 for path in sorted(Path(str(resources.files("kernelbay_portable")), "kernels").rglob("*.*")):
     content = path.read_text()
-    if not any(content in text for text in texts):
+    is_expression = "functions" in path.parts[-3:]
+    if not any(content in text for text in texts) and (extent == "all" or not is_expression):
         print(path.name)
