@@ -1,10 +1,12 @@
 """What holds for the namespace as a whole."""
 
+import ast
 import doctest
 import enum
 import inspect
 import pickle
 from operator import attrgetter
+from pathlib import Path
 
 import array_api_strict as strict
 import numpy as np
@@ -67,6 +69,23 @@ def test_a_function_has_an_example_that_is_right(name):
         results = doctest.DocTestRunner(verbose=False).run(example, out=complaints.append)
     assert results.attempted
     assert not results.failed, "".join(complaints)
+
+
+def names_in(source):
+    """Yield the attributes of `xp`, and the words of strings that are nothing but names."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Attribute) and ast.unparse(node).startswith("xp."):
+            yield node.attr
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            words = [word.rpartition(".")[2] for word in node.value.split()]
+            if all(map(str.isidentifier, words)):
+                yield from words
+
+
+def test_every_function_is_named_in_a_file_that_compares_with_the_standard():
+    sources = [path.read_text() for path in Path(__file__).parent.glob("test_*.py") if str(path) != __file__]
+    named = {name for source in sources if "support.array_api" in source for name in names_in(source)}
+    assert [name for name in sorted(FUNCTIONS) if name.rpartition(".")[2] not in named] == []
 
 
 def test_a_program_that_does_not_use_it_does_not_import_it(tmp_path):
