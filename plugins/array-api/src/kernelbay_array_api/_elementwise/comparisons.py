@@ -135,8 +135,9 @@ def clip(
     low, high = _bound(min), _bound(max)
     if x.size < _FUSED_FROM and x.dtype.kind == "f" and type(low) in _PLAIN and type(high) in _PLAIN:
         result: kb.Array = x if low is None else kb.maximum(x, low)
-        return result if high is None else kb.minimum(result, high)
-    result = _fused_clip()(x, low, high)
+        result = result if high is None else kb.minimum(result, high)
+    else:
+        result = _fused_clip()(x, low, high)
     return result
 
 
