@@ -14,7 +14,8 @@ EXTRA_cuda13 := cuda[cuda13]
 EXTRA_rocm := cuda[rocm]
 
 # A sample that reaches what differs between Pythons: Numba, fork, signals, threads, child processes and pickling.
-QUICK_TESTS := tests/array_type/test_array.py tests/dispatch/test_calls.py tests/cpu/compiler/test_jit.py \
+QUICK_TESTS := tests/bridges/test_acceleration.py tests/cli/test_run.py tests/ndimage/test_replacements.py \
+	tests/array_type/test_array.py tests/dispatch/test_calls.py tests/cpu/compiler/test_jit.py \
 	tests/cpu/threads/test_pool.py tests/dask_plugin/test_cluster.py tests/opencl/test_signals.py \
 	tests/registry/test_devices.py tests/runtime/test_life_cycle.py tests/scheduling
 QUICK_VENV = .venv-$(shell $(PYTHON) -c "import sys; print(sys.implementation.cache_tag)")

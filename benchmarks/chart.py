@@ -1,32 +1,25 @@
-"""The chart of benchmarks/ops.py."""
+"""The chart of benchmarks/unchanged_scripts.py."""
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
 
-import contests
-from timing import geometric_mean
+PLAIN, FAST = "#b4b4b4", "#14508c"
 
 
 def draw(results, file):
-    """Draw each op's speed beside its fastest peer: a dot for each call, and a colour for each size."""
-    ops = list(dict.fromkeys(op for op, _, _ in results))
-    ops.sort(key=lambda op: -geometric_mean(r for o, s, r in results if o == op and s == results[-1][1]))
-    figure = Figure((11, 4), layout="constrained")
-    axes = figure.add_subplot(yscale="log", ylabel="times as fast as the fastest peer")
-    for shift, size, colour in zip(
-        (-0.22, 0, 0.22), contests.SIZES, ("#c9c9c9", "#8fbce6", "#14508c"), strict=True
-    ):
-        points = [(ops.index(op) + shift, ratio) for op, own, ratio in results if own == size]
-        axes.scatter(
-            [x for x, _ in points], [y for _, y in points], 16, colour, label=f"{size} inputs", zorder=2
-        )
-    axes.axhline(1, color="black", linewidth=0.8)
-    ticks = [2.0**power for power in range(-3, 7)]
-    limits = axes.get_ylim()
-    axes.set_yticks(ticks, [f"{tick:g}x" for tick in ticks])
-    axes.set(ylim=limits, xlim=(-0.7, len(ops) - 0.3))
-    axes.yaxis.set_minor_locator(NullLocator())
-    axes.set_xticks(range(len(ops)), ops, rotation=60, ha="right", rotation_mode="anchor")
-    axes.grid(color="#eeeeee", zorder=0)
-    axes.legend(loc="upper right", ncols=3)
+    """Draw two bars for each script, given its title and the seconds of its work each way."""
+    figure = Figure((8, 0.6 + 0.85 * len(results)), layout="constrained")
+    axes = figure.add_subplot()
+    titles, plain, fast = zip(*results, strict=True)
+    places = range(len(results))
+    slow_bars = axes.barh([at - 0.19 for at in places], plain, 0.36, color=PLAIN, label="python")
+    fast_bars = axes.barh([at + 0.19 for at in places], fast, 0.36, color=FAST, label="kernelbay run")
+    axes.bar_label(slow_bars, [f"{seconds:.2g} s" for seconds in plain], padding=4, color="#555555")
+    gains = [f"{after:.2g} s, {before / after:.1f} times as fast" for _, before, after in results]
+    axes.bar_label(fast_bars, gains, padding=4, color=FAST, weight="bold")
+    axes.set_yticks(places, titles, fontsize=11)
+    axes.set(xticks=[], xlim=(0, 1.12 * max(plain)))
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False, fontsize=11)
     figure.savefig(file, dpi=100)

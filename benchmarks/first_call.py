@@ -6,18 +6,15 @@ An empty cache has no kernels and no list of devices. The compiling child that s
 waited for, outside the timing, so that it can't slow the next run.
 """
 
-import fcntl
-import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
+from processes import timed_python, wait_for_child
 from timing import show
 
 PHOTOGRAPH = """
@@ -67,22 +64,8 @@ SCRIPTS = {
 
 def run(script, folder, cache):
     """Return the seconds of a whole process, and its result."""
-    variables = os.environ | {"KERNELBAY_CACHE_DIR": str(cache), "POCL_CACHE_DIR": str(cache / "pocl")}
-    for name in ("KERNELBAY_COMPILE", "PYTHONDONTWRITEBYTECODE"):
-        variables.pop(name, None)
-    command = [sys.executable, "-c", script, folder / "image.npy", folder / "result.npy"]
-    start = time.perf_counter()
-    subprocess.run(command, env=variables, check=True)
-    return time.perf_counter() - start, np.load(folder / "result.npy")
-
-
-def wait_for_child(cache, *, finish):
-    """The child holds a lock for as long as it lives. It ends early if its jobs are taken away."""
-    for path in cache.glob("kernels/cpu-jobs/*.lock"):
-        with open(path) as lock:
-            for job in () if finish else path.parent.glob("*.job"):
-                job.unlink(missing_ok=True)
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    seconds = timed_python(["-c", script, folder / "image.npy", folder / "result.npy"], cache)
+    return seconds, np.load(folder / "result.npy")
 
 
 def row(title, peer, theirs, ours, folder, rounds):

@@ -8,7 +8,6 @@ import time
 import numpy as np
 
 import contests
-from chart import draw
 from timing import geometric_mean, race, show
 
 
@@ -38,8 +37,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", type=lambda text: text.split(","), help="these ops, as in add,matmul")
     parser.add_argument("--sizes", type=lambda text: text.split(","), default=contests.SIZES)
-    parser.add_argument("--chart", metavar="FILE", help="draw the ratios")
-    arguments, results = parser.parse_args(), []
+    arguments = parser.parse_args()
     modules = [importlib.import_module(f"contests.{m.name}") for m in pkgutil.iter_modules(contests.__path__)]
     for size in arguments.sizes:
         rows, headline = [], []
@@ -57,15 +55,12 @@ def main():
                     ratios,
                 ]
             )
-            results.append((contest.op, size, min(seconds.values()) / ours))
             if contest.headline and size == "large":
                 headline.append(seconds["PyTorch"] / ours)
         show(f"{size.capitalize()} inputs", ["op", "call", "µs", "speed beside peers"], rows)
         if headline:
             mean, worst = geometric_mean(headline), min(headline)
             print(f"\nThe calls with a *: {mean:.2f}x PyTorch in geometric mean, {worst:.2f}x at worst")
-    if arguments.chart:
-        draw(results, arguments.chart)
 
 
 if __name__ == "__main__":

@@ -1,36 +1,18 @@
-"""Lists the devices, sharpens a photograph on the best one, and times that beside SciPy."""
+"""Runs an ordinary scikit-image script with and without Kernelbay, and compares the times and the results."""
 
 import argparse
-import statistics
-import time
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
-from scipy import ndimage
+from PIL import Image
 
 import kernelbay as kb
 
-
-def load(path):
-    """Return the photograph as height x width x RGB, with the value of white."""
-    if path is None:
-        from skimage import data
-
-        return data.astronaut(), 255  # Eileen Collins, photographed by NASA; public domain
-    with Image.open(path) as file:
-        image = ImageOps.exif_transpose(file)
-        if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits
-            grey = np.asarray(image)
-            return np.dstack([grey] * 3), float(np.nanmax(grey)) or 1
-        return np.asarray(image.convert("RGB")), 255
-
-
-def unsharp_mask(sigma=2.0, amount=1.5):
-    offsets = np.arange(-2.5 * sigma, 2.5 * sigma + 1)
-    bell = np.exp(-(offsets**2) / (2 * sigma**2))
-    weights = -amount * np.outer(bell, bell) / bell.sum() ** 2
-    weights[len(bell) // 2, len(bell) // 2] += 1 + amount
-    return weights
+SCRIPT = Path(__file__).with_name("find_spots.py")
 
 
 def why_no_gpu():
@@ -39,49 +21,47 @@ def why_no_gpu():
     return "No GPU backend is installed. Add one with `make demo EXTRAS=opencl` (or cuda13, cuda12, rocm)."
 
 
-def race(*runners, rounds=5):
-    times = [[] for _ in runners]
-    for _ in range(rounds):
-        for samples, run in zip(times, runners, strict=True):
-            start = time.perf_counter()
-            run()
-            samples.append(time.perf_counter() - start)
-    return map(statistics.median, times)
+def results_of(launcher, pictures, **variables):
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "results.npz"
+        command = [sys.executable, *launcher, SCRIPT, file, *pictures]
+        if status := subprocess.run(command, env=os.environ | variables).returncode:
+            sys.exit(status)
+        with np.load(file) as results:
+            return dict(results)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("image", nargs="?", help="a photograph (default: one that scikit-image ships)")
+    parser.add_argument("image", nargs="?", help="a picture (default: one that scikit-image ships)")
     parser.add_argument("--output", default="demo.png")
     arguments = parser.parse_args()
+    pictures, run = [arguments.image] if arguments.image else [], ["-m", "kernelbay", "run"]
     try:
-        photo, white = load(arguments.image)
+        for path in pictures:
+            Image.open(path).close()
     except OSError as error:
-        parser.exit(1, f"can't read the photograph: {error}\n")
-    weights, options = unsharp_mask(), {"axes": (0, 1), "mode": "nearest"}
+        parser.exit(1, f"can't read the picture: {error}\n")
 
     print("Devices, best first:", *map(repr, kb.devices()), sep="\n  ")
     if not kb.devices("gpu"):
         print(why_no_gpu())
-    print(f"\n{kb.explain(kb.correlate, photo, weights, **options)}\n")
+    print("\nCompiling the kernels, once on this machine. A real run would let SciPy answer meanwhile.\n")
+    sys.stdout.flush()
+    results_of(run, pictures, KERNELBAY_COMPILE="wait")
+    plain, fast = results_of([], pictures), results_of([*run, "--report"], pictures)
 
-    def ours():
-        return kb.correlate(photo, weights, **options)
+    before, after = float(plain.pop("seconds")), float(fast.pop("seconds"))
+    print(f"\nThe analysis in {SCRIPT.name}, without its imports:")
+    print(f"  python         {before:6.2f} s")
+    print(f"  kernelbay run  {after:6.2f} s  ({before / after:.1f} times as fast)")
+    if differing := [name for name in plain if not np.array_equal(plain[name], fast[name])]:
+        sys.exit(f"The results differ in {', '.join(differing)}.")
+    print(f"The results are equal: both found the same {fast['labels'].max()} spots.")
 
-    def scipys():
-        return ndimage.correlate(photo, weights, output=np.float32, **options)
-
-    start = time.perf_counter()
-    sharp = ours()
-    first = time.perf_counter() - start
-    np.testing.assert_allclose(sharp, scipys(), atol=1e-4 * white)
-    fast, slow = race(ours, scipys)
-    print(f"Kernelbay {fast * 1e3:8.1f} ms  (the first call, with loading and compiling: {first:.1f} s)")
-    print(f"SciPy     {slow * 1e3:8.1f} ms  ({slow / fast:.1f} times as long, for the same answer)")
-
-    both = np.nan_to_num(np.hstack([photo, sharp])) * (255 / white)
-    Image.fromarray(both.round().clip(0, 255).astype(np.uint8)).save(arguments.output)
-    print(f"\nBefore and after: {arguments.output}")
+    outlined = np.where(fast["outlines"][..., None], np.uint8([80, 255, 120]), fast["picture"])
+    Image.fromarray(np.hstack([fast["picture"], outlined])).save(arguments.output)
+    print(f"\nThe picture, and its spots: {arguments.output}")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,11 @@ assert np.array_equal(ndi.label(image > 0.5)[0], ndimage.label(image > 0.5)[0])
 assert xp.arange(3).__array_namespace__() is xp and int(xp.sum(xp.arange(10_000))) == 49_995_000
 print(json.dumps([d.name.lower() for d in importlib.metadata.distributions()]))
 """
+UNCHANGED_SCRIPT = """
+import numpy as np
+from scipy.ndimage import label
+label(np.random.default_rng(0).random((1500, 1500)) > 0.5)
+"""
 
 
 class Environment:
@@ -49,6 +54,10 @@ class Environment:
             name for name in installed if any(word in name for word in ("cuda", "cupy", "nvidia", "opencl"))
         ]
         assert "cpu:0" in self.run(self.python.with_name("kernelbay"))
+        (self.folder / "script.py").write_text(UNCHANGED_SCRIPT)
+        command = [self.python.with_name("kernelbay"), "run", "--verify", "script.py"]
+        report = self.run("sh", "-c", '"$@" 2>&1', "sh", *command)
+        assert "Kernelbay answered 1 of 1 calls. All 1 that ran both ways agree." in report
 
 
 @pytest.fixture(scope="module")

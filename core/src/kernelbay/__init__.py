@@ -94,6 +94,7 @@ from kernelbay._ops.rounding import ceil, floor, floor_divide, remainder, round,
 from kernelbay._ops.windows import conv2d, max_pool2d
 
 if _typing.TYPE_CHECKING:
+    from kernelbay._bridges.acceleration.switch import accelerate
     from kernelbay._bridges.scipy_fft import scipy_fft
     from kernelbay._ops.user.custom import custom_op, op
     from kernelbay._ops.user.fusion import fuse
@@ -108,6 +109,9 @@ if _typing.TYPE_CHECKING:
 
 # What a plain call doesn't need loads on first use.
 _LAZY = {
+    "accelerate": "_bridges.acceleration.switch",
+    "load_ipython_extension": "_bridges.acceleration.switch",
+    "unload_ipython_extension": "_bridges.acceleration.switch",
     "custom_op": "_ops.user.custom",
     "op": "_ops.user.custom",
     "fuse": "_ops.user.fusion",
@@ -145,6 +149,7 @@ __all__ = [
     "SyncError",
     "Task",
     "abs",
+    "accelerate",
     "acos",
     "acosh",
     "add",

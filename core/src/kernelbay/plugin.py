@@ -15,6 +15,7 @@ from kernelbay._contract.kernels import ArraySpec, Call, Kernel, Launch, Step
 from kernelbay._contract.layout import broadcast_layout, strided_layout
 from kernelbay._contract.ops import Cost, Op
 from kernelbay._contract.probing import probing
+from kernelbay._contract.replacements import Replacement
 from kernelbay._contract.runtime import Parameter, Priority, Program, Region, Runtime
 from kernelbay._contract.structure import AlongAxes, Elementwise, MatrixProduct, Reduction, Stencil
 from kernelbay._devices.device import default_device
@@ -44,6 +45,7 @@ __all__ = [
     "Program",
     "Reduction",
     "Region",
+    "Replacement",
     "Runtime",
     "StandIn",
     "Stencil",

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -21,6 +21,23 @@ stand_ins: dict[Hashable, int] = {}
 """How many times a stand-in has answered each call whose kernel has not run since."""
 stand_ins_allowed: ContextVar[bool] = ContextVar("kernelbay_stand_ins_allowed", default=False)
 """True inside a function that has `allow_stand_ins`. It is a part of every plan's key."""
+
+
+class Replacing(NamedTuple):
+    """A call that `kb.accelerate` has taken from another library's function."""
+
+    waits: bool
+    has_original: bool
+    """Whether that function can answer while a kernel compiles. It is often faster than a stand-in."""
+    devices: set[str]
+    """The ids of those that have run the call's ops so far."""
+
+
+replacing: ContextVar[Replacing | None] = ContextVar("kernelbay_replacing", default=None)
+
+
+class StandInRefused(BaseException):
+    """Leaves a call that has an original. It is no `Exception`, so that nobody takes it for a failure."""
 
 
 class _Thread(threading.local):

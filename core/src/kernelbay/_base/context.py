@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kernelbay._base.settings import Fallback, default_spec, settings
 
@@ -16,6 +16,8 @@ class Scope(NamedTuple):
     """False where the core set `spec`, for the parts of a call that named no device."""
     dry_run: frozenset[str] | None = None
     """Set while `explain` runs a function as far as its first op. It names the ops that don't count."""
+    replaces: Literal["plainly", "waiting"] | None = None
+    """Set for the calls of `kb.accelerate`, whose plans note their device."""
 
 
 class StreamScope(NamedTuple):

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, cast
 
-from kernelbay._base.compiles import stand_ins_allowed
+from kernelbay._base.compiles import replacing, stand_ins_allowed
 
 Fallback: TypeAlias = Literal["error", "warn", "allow"]
 CompileMode: TypeAlias = Literal["auto", "background", "wait"]
@@ -55,7 +55,7 @@ def check_compile_mode(mode: Any, source: str = "compile") -> CompileMode | None
 
 def compile_mode() -> CompileMode:
     """Return what a call does when its kernel isn't compiled yet."""
-    if settings.waiters:
+    if settings.waiters or ((call := replacing.get()) is not None and call.waits):
         return "wait"
     text = os.environ.get("KERNELBAY_COMPILE", "").strip().lower()
     return settings.compile or check_compile_mode(text or None, "KERNELBAY_COMPILE") or "auto"

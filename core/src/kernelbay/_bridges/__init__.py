@@ -1,3 +1,3 @@
-"""Joins Kernelbay to other libraries: DLPack, lazy arrays and `scipy.fft`."""
+"""Joins Kernelbay to other libraries: DLPack, lazy arrays, `scipy.fft` and `accelerate`."""
 
 import kernelbay._bridges.lazy  # noqa: F401 (it registers its handler with dispatch)

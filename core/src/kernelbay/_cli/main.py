@@ -5,11 +5,11 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 
 from kernelbay import __version__
 from kernelbay._base.errors import KernelbayError
 from kernelbay._base.spelling import did_you_mean
-from kernelbay._cli import commands
 
 
 def _names(text: str) -> list[str]:
@@ -17,6 +17,8 @@ def _names(text: str) -> list[str]:
 
 
 def _parser() -> argparse.ArgumentParser:
+    from kernelbay._cli import commands  # `kernelbay run` need not import their libraries
+
     parser = argparse.ArgumentParser("kernelbay", description="Array computations on the best device.")
     parser.add_argument("--version", action="version", version=f"kernelbay {__version__}")
     sub = parser.add_subparsers(title="commands")
@@ -26,6 +28,8 @@ def _parser() -> argparse.ArgumentParser:
     devices.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
     devices.add_argument("--refresh", action="store_true", help="probe again, ignoring the cache")
     devices.set_defaults(run=commands.devices)
+
+    sub.add_parser("run", help="run a Python program, with SciPy's image and Fourier functions sped up")
 
     ops = sub.add_parser("ops", help="list the ops, and the devices that run each")
     ops.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
@@ -93,6 +97,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
         parser.parse_known_args(words[:1])  # answers --help and --version
     if name not in choices:
         parser.error(f"there is no command {name!r}.{did_you_mean(name, choices)}")
+    if name == "run":
+        parser.error("put the options of `run` after that word")
     if named := name in words:
         words.remove(name)
     arguments, unknown = choices[name].parse_known_intermixed_args(words)
@@ -103,8 +109,37 @@ def _parse(words: list[str]) -> argparse.Namespace:
     return arguments
 
 
+def _run(words: list[str]) -> int:
+    """As with `python`, the options end at the program's name, and all that follows is the program's."""
+    from kernelbay._cli.run import run
+
+    parser = argparse.ArgumentParser(
+        "kernelbay run",
+        usage="%(prog)s [--report] [--verify] (SCRIPT | -m MODULE | -c CODE | -) [ARGUMENT ...]",
+        description="Run a program as `python` would, with scipy.ndimage and scipy.fft on the best device.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--report", action="store_true", help="at the end, say where each function ran")
+    parser.add_argument("--verify", action="store_true", help="run each call both ways, and compare")
+    own = list(takewhile(lambda word: word[:2] not in ("-", "-m", "-c") and word.startswith("-"), words))
+    arguments, unknown = parser.parse_known_args([word for word in own if word != "--"])
+    if unknown:
+        hint = did_you_mean(unknown[0], ["--report", "--verify"])
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}.{hint}")
+    program, form = words[len(own) :], None
+    if program and program[0][:2] in ("-m", "-c"):
+        form, joined = program[0][:2], program[0][2:]
+        program[:1] = [joined] if joined else []
+    if not program:
+        parser.error("name a script, or a module after -m")
+    return run(program, form, **vars(arguments))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = vars(_parse(list(sys.argv[1:] if argv is None else argv)))
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["run"]:  # the program's errors and its output are its own
+        return _run(words[1:])
+    arguments = vars(_parse(words))
     try:
         status: int = arguments.pop("run")(**arguments)
         sys.stdout.flush()

@@ -16,6 +16,7 @@ from kernelbay._contract.devices import Capabilities, DeviceInfo, Problem
 from kernelbay._contract.foreign import ForeignOp
 from kernelbay._contract.kernels import Kernel
 from kernelbay._contract.ops import Op
+from kernelbay._contract.replacements import Replacement
 from kernelbay._contract.runtime import Runtime
 
 hookspec = pluggy.HookspecMarker("kernelbay")
@@ -71,6 +72,11 @@ def kernelbay_array_namespace(api_version: str | None) -> Any:
 
     `api_version` is a text such as "2025.12", or `None` for the latest.
     """
+
+
+@hookspec(firstresult=True)
+def kernelbay_replacements() -> Sequence[Replacement] | None:
+    """List the functions of other libraries that `kb.accelerate` may replace, importing none of them."""
 
 
 @hookspec(firstresult=True)

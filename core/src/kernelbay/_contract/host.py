@@ -28,7 +28,10 @@ class StandIn(NamedTuple):
     flops: Callable[[], float]
     """Returns the call's work, as its op declares it."""
     prepare: Callable[[], Launch | None]
-    """Returns a launch of the op's host version or composition, or `None` if it has neither."""
+    """Returns a launch of the op's host version or composition, or `None` if it has neither.
+
+    Under `kb.accelerate` the launch may raise a `BaseException` instead, so that the original answers.
+    """
     report: Callable[[bool], None]
     """Call it with `True` whenever any stand-in has answered, and with `False` when the kernel takes over."""
 

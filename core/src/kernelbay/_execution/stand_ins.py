@@ -65,6 +65,8 @@ def _from_declaration(op: Op, call: Call, session: Session, named: bool) -> Laun
     plan, count = function_plan(op, call, session, route, None, named=named, timed=False), len(call.inputs)
 
     def launch(stream: Any, *operands: Any) -> None:
+        if (replaced := compiles.replacing.get()) is not None and replaced.has_original:
+            raise compiles.StandInRefused
         token = stream_scope.set(None)  # the parts must be done when this returns, as a kernel would be
         try:
             results = plan(operands[:count], None)

@@ -17,7 +17,7 @@ from kernelbay._base.settings import disabled_plugins, probe_timeout
 from kernelbay._registry import cgroups
 from kernelbay._registry.records import Json, PluginRecord
 
-_FORMAT = 2
+_FORMAT = 3
 _AFTER_A_FAULT = 120
 _AFTER_AN_ABSENCE = 3600
 _OTHERWISE = 7 * 86400

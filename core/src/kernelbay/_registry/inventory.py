@@ -52,7 +52,14 @@ class Inventory:
         if self._installed is not None or probe_inline():
             return None
         with self._lock:
-            if self._installed is None and self._driverless is None:
+            self.plugins_so_far()
+            devices = (device for plugin in self._driverless or () for device in plugin.devices)
+            return next((d for d in devices if d.info.native and d.info.uid == HOST_UID), None)
+
+    def plugins_so_far(self) -> list[PluginRecord]:
+        """Return the plugins without running discovery. Until it has run, only driverless ones have hooks."""
+        with self._lock:
+            if self._installed is None and self._driverless is None and not probe_inline():
                 key = cache.fingerprint(self.built_in)
                 if (found := cache.load(key)) is not None:
                     self._install(found)
@@ -65,8 +72,7 @@ class Inventory:
                     cache.store([*key, "driverless"], self._driverless)
                 if variables.mistakes(self._driverless or ()):  # only discovery can tell, and warn
                     self.plugins()
-            devices = (device for plugin in self._driverless or () for device in plugin.devices)
-            return next((d for d in devices if d.info.native and d.info.uid == HOST_UID), None)
+            return self.plugins() if self._driverless is None else self._driverless
 
     def is_listed(self, device: DeviceRecord) -> bool:
         return self._is_early(device) or any(other.info.id == device.info.id for other in self.devices())

@@ -7,6 +7,7 @@ import pluggy
 
 from kernelbay._base.errors import BackendUnavailableError
 from kernelbay._contract import hookspecs
+from kernelbay._contract.replacements import Replacement
 
 API_VERSION = 1
 
@@ -45,6 +46,13 @@ class LoadedPlugin:
     def call(self, hook: str, **arguments: Any) -> Any:
         caller = self._hooks.get(hook)
         return None if caller is None else caller(**arguments)
+
+    def replacements(self) -> list[Replacement]:
+        listed = list(self.call("kernelbay_replacements") or ())
+        for item in listed:
+            if not isinstance(item, Replacement):
+                raise TypeError(f"kernelbay_replacements must list Replacements, not {type(item).__name__}")
+        return listed
 
 
 def load(target: str, name: str) -> LoadedPlugin:

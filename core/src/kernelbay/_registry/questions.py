@@ -54,6 +54,7 @@ class Respondent:
             "hooks": plugin.hooks,
             "last_resort": plugin.last_resort,
             "ops": [op.name for op in ops],
+            "replaces": sorted({replacement.module for replacement in plugin.replacements()}),
             "op_dtypes": typical_dtypes(op for op in ops if _takes_own_kernels(op)),
             "variables": [str(name) for name in getattr(plugin.object, "WATCHED_VARIABLES", ())],
             "paths": [os.fspath(path) for path in getattr(plugin.object, "WATCHED_PATHS", ())]

@@ -59,6 +59,8 @@ class PluginRecord:
     last_resort: bool = False
     ops: list[str] = field(default_factory=list)
     """The names of the ops that it adds."""
+    replaces: list[str] = field(default_factory=list)
+    """The modules in which it replaces functions."""
     variables: list[str] = field(default_factory=list)
     paths: list[str] = field(default_factory=list)
     devices: list[DeviceRecord] = field(default_factory=list)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbay.plugin import Capabilities, DeviceInfo, Kernel, Op, hookimpl
+from kernelbay.plugin import Capabilities, DeviceInfo, Kernel, Op, Replacement, hookimpl
 from kernelbay_cpu.kit import is_cpu
 from kernelbay_ndimage._binary import ops as binary
 from kernelbay_ndimage._components import ops as components
@@ -25,6 +25,13 @@ _PACKAGE_OF = {op.name: family.__package__ for family in _FAMILIES for op in fam
 @hookimpl
 def kernelbay_ops() -> list[Op]:
     return [op for family in _FAMILIES for op in family.OPS]
+
+
+@hookimpl
+def kernelbay_replacements() -> list[Replacement]:
+    from kernelbay_ndimage._replacements.table import REPLACEMENTS
+
+    return REPLACEMENTS
 
 
 @hookimpl

@@ -37,9 +37,12 @@ _total_cost = 0.0
 _costs: defaultdict[Variant, float] = defaultdict(float)
 
 
+def _stand_in_seconds(call: Call, flops: float, *, built_in: bool) -> float:
+    return (call.nbytes / _BYTES_A_SECOND + flops / _FLOPS_A_SECOND) * (1 if built_in else _LIBRARY_FACTOR)
+
+
 def is_large(call: Call, flops: float, *, built_in: bool) -> bool:
-    seconds = call.nbytes / _BYTES_A_SECOND + flops / _FLOPS_A_SECOND
-    return seconds * (1 if built_in else _LIBRARY_FACTOR) >= _LARGE_SECONDS
+    return _stand_in_seconds(call, flops, built_in=built_in) >= _LARGE_SECONDS
 
 
 def may_load(large: bool) -> bool:
@@ -84,7 +87,7 @@ class PendingLaunch:
         needs_pool: bool,
         saving: float = 1.0,
     ) -> None:
-        self._saving = saving
+        self._saving, self._call, self._flops = saving, call, stand_in.flops
         self._report, self._large, self._needs_pool = stand_in.report, large, needs_pool
         self._prepare_kernel, self._prepare_stand_in = prepare_kernel, functools.cache(prepare_stand_in)
         self._in_place = len(call.inputs) if isinstance(call.structure, Elementwise) else 0
@@ -190,14 +193,20 @@ class PendingLaunch:
         return True
 
     def _stand_in(self, arguments: Sequence[Any]) -> None:
-        global _total_cost
         start = time.perf_counter()
         launch = self._prepare_stand_in()
         assert launch is not None
-        with np.errstate(all="ignore"):  # a kernel warns of nothing
-            launch(*arguments)
-        seconds = (time.perf_counter() - start) * self._saving
+        try:
+            with np.errstate(all="ignore"):  # a kernel warns of nothing
+                launch(*arguments)
+        except BaseException:  # under `kb.accelerate`, SciPy's own function is about to take as long instead
+            self._charge(_stand_in_seconds(self._call, self._flops(), built_in=False))
+            raise
         self._report(True)
+        self._charge((time.perf_counter() - start) * self._saving)
+
+    def _charge(self, seconds: float) -> None:
+        global _total_cost
         missing = self._attempt.missing if self._attempt else ()
         for variant in missing:
             _costs[variant] += seconds / len(missing)

@@ -1,6 +1,7 @@
 """Picks the method for an FFT."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def prepare(runtime: CpuRuntime, call: Call) -> Launch:
         launch = runtime.without_waiting(lambda: _compiled(runtime, call), same_bits=False)
     if launch:
         return launch
-    if size < (_REPAYS_SCIPY if runtime.stands_in else _SCIPY_FROM):
+    if size < (_REPAYS_SCIPY if runtime.stands_in and "scipy.fft" not in sys.modules else _SCIPY_FROM):
         return _with_numpy(call)
     return _with_scipy(runtime.pool, call)
 

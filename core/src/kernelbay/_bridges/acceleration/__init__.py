@@ -1,0 +1,1 @@
+"""`kb.accelerate`, which puts faster functions in the place of other libraries'."""

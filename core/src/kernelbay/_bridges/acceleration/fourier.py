@@ -1,0 +1,86 @@
+"""The replacements for `scipy.fft`."""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kernelbay._contract.replacements import Arguments, Replacement
+from kernelbay._ops import fourier
+
+# SciPy took 0.5 to 1.5 ns for each real number and each doubling of the length. Kernelbay is only a few times
+# as fast, so the low end counts.
+_SECONDS = 0.5e-9
+_DOMAIN = "numpy.scipy.fft"
+
+
+def _along_one(transform: Callable[..., Any]) -> Callable[..., Any]:
+    def function(
+        x: Any,
+        n: Any = None,
+        axis: Any = -1,
+        norm: Any = None,
+        overwrite_x: Any = False,
+        workers: Any = None,
+    ) -> Any:
+        return transform(x, n=n, axis=axis, norm=norm)
+
+    return function
+
+
+def _along_several(transform: Callable[..., Any], usual: tuple[int, ...] | None) -> Callable[..., Any]:
+    def function(
+        x: Any,
+        s: Any = None,
+        axes: Any = usual,
+        norm: Any = None,
+        overwrite_x: Any = False,
+        workers: Any = None,
+    ) -> Any:
+        return transform(x, s=s, axes=axes, norm=norm)
+
+    return function
+
+
+def _seconds(arguments: Arguments) -> float:
+    x = arguments["x"]
+    if type(x) is not np.ndarray or not x.size:
+        return 0.0
+    points = x.shape[arguments["axis"]] if "axis" in arguments else x.size
+    return _SECONDS * x.size * math.log2(points) * (2 if x.dtype.kind == "c" else 1)
+
+
+def _obstacle(arguments: Arguments) -> str | None:
+    workers, axes = arguments["workers"], arguments.get("axes")
+    if workers is not None and not (type(workers) is int and (workers > 0 or workers == -1)):
+        return "workers is unusual"
+    if axes is not None and not 0 < np.size(axes) == np.unique(np.mod(axes, arguments["x"].ndim)).size:
+        return "axes is empty, or has an axis twice"
+    return "the program has chosen a backend for scipy.fft" if _has_other_backend() else None
+
+
+def _has_other_backend() -> bool:
+    """SciPy has no public way to ask this."""
+    everywhere, here, _ = sys.modules["scipy._lib.uarray"].get_state()._pickle()
+    (default, *_), registered, _ = everywhere[_DOMAIN]
+    return not default.__module__.startswith("scipy.") or bool(registered) or any(here.get(_DOMAIN, ()))
+
+
+REPLACEMENTS = [
+    Replacement(
+        module="scipy.fft",
+        name=name + suffix,
+        function=function,
+        seconds=_seconds,
+        obstacle=_obstacle,
+        tolerance={"float32": 1e-5, "float64": 1e-13},
+    )
+    for name in ("fft", "ifft", "rfft", "irfft")
+    for suffix, function in (
+        ("", _along_one(getattr(fourier, name))),
+        ("2", _along_several(getattr(fourier, f"{name}n"), (-2, -1))),
+        ("n", _along_several(getattr(fourier, f"{name}n"), None)),
+    )
+]

@@ -1,0 +1,137 @@
+"""The replacements. The other functions of `scipy.ndimage` have neither a kernel nor a known fault."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import kernelbay_ndimage as ndi
+from kernelbay.plugin import Replacement
+from kernelbay_ndimage._replacements import costs, faults, obstacles
+from kernelbay_ndimage._replacements.reading import Arguments, array
+
+
+def _magnitude(arguments: Arguments) -> float:
+    """Weights that cancel leave a small result, whose rounding still goes by the image's values."""
+    sizes = np.abs(array(arguments).astype(np.result_type(array(arguments), np.float32)))
+    gain = np.abs(array(arguments, "weights")).sum() if "weights" in arguments else 1
+    return float(sizes.max(where=np.isfinite(sizes), initial=0)) * float(gain)
+
+
+_LINEAR = {"tolerance": {"float32": 1e-5, "float64": 1e-13}, "magnitude": _magnitude}
+_SPLINES = {"tolerance": {"float32": 2e-5, "float64": 1e-13}, "magnitude": _magnitude}
+_ROUNDING = {"tolerance": {"float32": 2.4e-7, "float64": 1e-15}}
+_SUMS = {"tolerance": {"float32": 1e-5, "float64": 1e-11}}
+_EXACT: dict[str, Any] = {}
+
+
+def _if_finite(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if not np.isfinite(result := function(*args, **kwargs)).all():
+            raise FloatingPointError("a result is not finite, which SciPy may warn of")
+        return result
+
+    return checked
+
+
+def _rows(
+    functions: list[Callable[..., Any]],
+    seconds: costs.Cost,
+    obstacle: Callable[[Arguments], str | None] | None,
+    fault: Callable[[Arguments], str | None] | None,
+    accuracy: dict[str, Any],
+) -> list[Replacement]:
+    shared = {"module": "scipy.ndimage", "seconds": seconds, "obstacle": obstacle, "fault": fault} | accuracy
+    return [Replacement(name=function.__name__, function=function, **shared) for function in functions]
+
+
+_PLAIN_LINEAR = obstacles.narrowing, faults.unclean_mask, _LINEAR
+_GAUSSIAN = obstacles.narrowing, faults.gaussian, _LINEAR
+_GREY = obstacles.ordering, faults.grey, _ROUNDING
+_BINARY = obstacles.binary, faults.binary, _EXACT
+
+REPLACEMENTS = [
+    *_rows([ndi.correlate, ndi.convolve], costs.dense, obstacles.narrowing, faults.dense, _LINEAR),
+    *_rows([ndi.correlate1d, ndi.convolve1d], costs.line, *_PLAIN_LINEAR),
+    *_rows([ndi.sobel, ndi.prewitt, ndi.laplace], costs.flat(12), *_PLAIN_LINEAR),
+    *_rows([ndi.gaussian_filter, ndi.gaussian_filter1d], costs.gaussian, *_GAUSSIAN),
+    *_rows([ndi.gaussian_laplace, ndi.gaussian_gradient_magnitude], costs.gaussian_derivatives, *_GAUSSIAN),
+    *_rows(
+        [ndi.uniform_filter, ndi.uniform_filter1d],
+        costs.by_axis(4),
+        obstacles.uniform,
+        faults.uniform,
+        _LINEAR,
+    ),
+    *_rows(
+        [ndi.median_filter, ndi.rank_filter, ndi.percentile_filter],
+        costs.rank,
+        obstacles.rank,
+        faults.rank,
+        _EXACT,
+    ),
+    *_rows(
+        [ndi.minimum_filter1d, ndi.maximum_filter1d],
+        costs.flat(10),
+        obstacles.ordering,
+        faults.extreme_line,
+        _EXACT,
+    ),
+    *_rows(
+        [ndi.minimum_filter, ndi.maximum_filter, ndi.grey_erosion, ndi.grey_dilation], costs.grey(1), *_GREY
+    ),
+    *_rows([ndi.grey_opening, ndi.grey_closing, ndi.white_tophat, ndi.black_tophat], costs.grey(2), *_GREY),
+    *_rows([ndi.morphological_gradient, ndi.morphological_laplace], costs.grey(2), *_GREY),
+    *_rows([ndi.binary_erosion, ndi.binary_dilation], costs.binary(1), *_BINARY),
+    *_rows([ndi.binary_opening, ndi.binary_closing], costs.binary(2), *_BINARY),
+    *_rows([ndi.binary_fill_holes, ndi.binary_propagation], costs.binary(2), *_BINARY),
+    *_rows([ndi.binary_hit_or_miss], costs.binary(2), obstacles.hit_or_miss, faults.binary, _EXACT),
+    *_rows([ndi.label, ndi.find_objects], costs.flat(5), None, None, _EXACT),
+    *_rows([ndi.distance_transform_edt], costs.flat(60), None, None, _ROUNDING),
+    *_rows([ndi.distance_transform_cdt], costs.flat(20), None, faults.metric, _EXACT),
+    *_rows(
+        [ndi.map_coordinates, ndi.shift, ndi.rotate],
+        costs.resampling,
+        obstacles.resampling,
+        faults.resampling,
+        _SPLINES,
+    ),
+    *_rows([ndi.affine_transform], costs.resampling, obstacles.resampling, faults.affine, _SPLINES),
+    *_rows([ndi.zoom], costs.resampling, obstacles.resampling, faults.zoom, _SPLINES),
+    *_rows(
+        [ndi.spline_filter, ndi.spline_filter1d],
+        costs.by_axis(8),
+        obstacles.narrowing,
+        faults.unclean_mask,
+        _SPLINES,
+    ),
+    *_rows(
+        [ndi.fourier_gaussian, ndi.fourier_uniform, ndi.fourier_ellipsoid, ndi.fourier_shift],
+        costs.flat(5),
+        None,
+        None,
+        _LINEAR,
+    ),
+    *_rows([ndi.sum, ndi.sum_labels], costs.flat(5), obstacles.by_label, None, _SUMS),
+    *_rows([_if_finite(ndi.mean)], costs.flat(5), obstacles.by_label, faults.mean, _SUMS),
+    *_rows(
+        list(map(_if_finite, [ndi.variance, ndi.standard_deviation, ndi.center_of_mass])),
+        costs.flat(12),
+        obstacles.by_label,
+        None,
+        _SUMS,
+    ),
+    *_rows([ndi.histogram], costs.flat(30), obstacles.extremes, None, _EXACT),
+    *_rows([ndi.minimum, ndi.maximum], costs.flat(25), obstacles.extremes, faults.narrow_labels, _EXACT),
+    *_rows(
+        [ndi.minimum_position, ndi.maximum_position, ndi.extrema],
+        costs.unknown,
+        obstacles.positions,
+        faults.narrow_labels,
+        _EXACT,
+    ),
+    *_rows([ndi.median], costs.unknown, obstacles.no_kernel, faults.narrow_labels, _EXACT),
+    *_rows([ndi.generic_filter], costs.unknown, obstacles.no_kernel, faults.far_reflection, _EXACT),
+]
