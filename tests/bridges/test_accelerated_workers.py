@@ -12,7 +12,7 @@ from scipy.ndimage import median
 
 def work(_):
     import numpy as np  # SciPy's own median raises IndexError for these labels
-    return median([1, 5, 2], np.uint8([254, 254, 255]), [254, 255]).tolist()
+    return median([1, 5, 2] * 90, np.uint8([254, 254, 255] * 90), [254, 255]).tolist()
 
 def in_pool(method):
     with multiprocessing.get_context(method).Pool(1) as pool:

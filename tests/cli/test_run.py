@@ -146,4 +146,5 @@ def test_on_an_empty_cache_scipy_answers_and_no_broken_plugin_stops_the_script(t
     assert "its kernel was not ready yet" in err
     status, _, err = run(KERNELBAY, *words, cwd=tmp_path, KERNELBAY_DEVICE="crashing", **variables)
     assert status == 0, err
-    assert err.count("DeviceNotFoundError") == 2
+    assert "Kernelbay answered 0 of 2 calls" in err
+    assert "DeviceNotFoundError" in err

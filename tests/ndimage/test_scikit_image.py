@@ -78,7 +78,7 @@ CASES = {
     "find_boundaries": lambda: segmentation.find_boundaries(LABELS, mode="outer"),
     "slic": lambda: segmentation.slic(COLOUR, 20, sigma=1),
     "felzenszwalb": lambda: segmentation.felzenszwalb(COLOUR),
-    "chan_vese": lambda: segmentation.morphological_chan_vese(GREY, 3),
+    "chan_vese": lambda: segmentation.morphological_chan_vese(GREY, 4),  # an odd count changes its state
     "resize": lambda: transform.resize(COLOUR, (50, 33)),
     "rescale": lambda: transform.rescale(GREY, 1.7, order=3),
     "rescale of labels": lambda: transform.rescale(LABELS, 1.5, order=0),

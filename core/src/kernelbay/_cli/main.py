@@ -16,6 +16,11 @@ def _names(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", action="store_true", help="at the end, say where each function ran")
+    parser.add_argument("--verify", action="store_true", help="run each call both ways, and compare")
+
+
 def _parser() -> argparse.ArgumentParser:
     from kernelbay._cli import commands  # `kernelbay run` need not import their libraries
 
@@ -29,7 +34,9 @@ def _parser() -> argparse.ArgumentParser:
     devices.add_argument("--refresh", action="store_true", help="probe again, ignoring the cache")
     devices.set_defaults(run=commands.devices)
 
-    sub.add_parser("run", help="run a Python program, with SciPy's image and Fourier functions sped up")
+    run = sub.add_parser("run", help="run a Python program, with SciPy's image and Fourier functions sped up")
+    _add_run_options(run)
+    run.add_argument("program", nargs="+", metavar="PROGRAM")
 
     ops = sub.add_parser("ops", help="list the ops, and the devices that run each")
     ops.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
@@ -119,8 +126,7 @@ def _run(words: list[str]) -> int:
         description="Run a program as `python` would, with scipy.ndimage and scipy.fft on the best device.",
         allow_abbrev=False,
     )
-    parser.add_argument("--report", action="store_true", help="at the end, say where each function ran")
-    parser.add_argument("--verify", action="store_true", help="run each call both ways, and compare")
+    _add_run_options(parser)
     own = list(takewhile(lambda word: word[:2] not in ("-", "-m", "-c") and word.startswith("-"), words))
     arguments, unknown = parser.parse_known_args([word for word in own if word != "--"])
     if unknown:

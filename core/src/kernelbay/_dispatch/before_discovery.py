@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from kernelbay._base import compiles
 from kernelbay._base.errors import KernelbayError
 from kernelbay._contract.kernels import Kernel
 from kernelbay._dispatch.host_data import host_data_plan
@@ -45,9 +46,11 @@ def early_plan(request: Request) -> Plan | None:
         global _spent
         if _spent >= _DISCOVERY_SECONDS:
             inventory.plugins()  # which drops this plan
-        start = time.perf_counter()
+        start, stand_ins = time.perf_counter(), compiles.this_thread.stand_ins
         results = plan(operands, out)
-        _spent += time.perf_counter() - start
+        # An accelerated script must not be slower than before, and a stand-in has won it no time to spend.
+        if compiles.this_thread.stand_ins == stand_ins or compiles.replacing.get() is None:
+            _spent += time.perf_counter() - start
         return results
 
     return run

@@ -1,13 +1,17 @@
 """Points the global names that refer to some functions at others, in every module that is loaded."""
 
+import gc
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from types import ModuleType
 from typing import Any, TypeAlias
 
 from kernelbay._bridges.acceleration.frames import unseen
 
-Pairs: TypeAlias = Iterable[tuple[Any, Any]]
+Pairs: TypeAlias = Sequence[tuple[Any, Any]]
+
+_SCRIPT = "__mp_main__"
 
 
 def rebind(pairs: Pairs, library: str) -> None:
@@ -16,7 +20,7 @@ def rebind(pairs: Pairs, library: str) -> None:
     The submodules of `library` are left alone, so that an original runs exactly as it always did.
     """
     new = {id(before): after for before, after in pairs}
-    for name, names in _namespaces():
+    for name, names in chain(_namespaces(), _script_in_worker(pairs)):
         if not name.startswith(f"{library}."):
             for key, value in list(names.items()):
                 if id(value) in new:
@@ -51,6 +55,14 @@ def _forwarding(find: Callable[[str], Any], new: dict[int, Any]) -> Callable[[st
         return new.get(id(found), found)
 
     return forward
+
+
+def _script_in_worker(pairs: Pairs) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A spawned worker runs the script again, in globals that its functions keep but no module has."""
+    if getattr(sys.modules.get("__main__"), "__name__", None) == _SCRIPT:
+        for holder in gc.get_referrers(*(before for before, _ in pairs)):
+            if type(holder) is dict and holder.get("__name__") == _SCRIPT:
+                yield _SCRIPT, holder
 
 
 def _namespaces() -> Iterator[tuple[str, dict[str, Any]]]:

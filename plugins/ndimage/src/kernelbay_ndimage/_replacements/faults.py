@@ -139,7 +139,9 @@ def mean(arguments: Arguments) -> str | None:
 def narrow_labels(arguments: Arguments) -> str | None:
     if arguments["labels"] is not None:
         labels = array(arguments, "labels")
-        is_narrow = labels.dtype.kind in "iu" and labels.itemsize <= 2 and labels.size
-        if is_narrow and has_sequence_index(arguments) and labels.max() >= np.iinfo(labels.dtype).max - 1:
-            return "it counts past the largest label in the labels' own dtype"
+        if labels.dtype.kind in "iu" and labels.itemsize <= 2 and has_sequence_index(arguments):
+            last = 2 ** (8 * labels.itemsize - (labels.dtype.kind == "i")) - 2
+            # SciPy renumbers labels that are larger than the image, and is then right.
+            if array(arguments).size >= last and labels.max() >= last:
+                return "it counts past the largest label in the labels' own dtype"
     return None

@@ -88,10 +88,12 @@ def by_label(arguments: Arguments) -> str | None:
     return "the image is complex" if array(arguments).dtype.kind == "c" else None
 
 
+def byte_order(arguments: Arguments) -> str | None:
+    return None if array(arguments).dtype.isnative else "SciPy keeps or refuses the other byte order here"
+
+
 def extremes(arguments: Arguments) -> str | None:
-    if not array(arguments).dtype.isnative:
-        return "SciPy's result keeps the image's byte order"
-    return by_label(arguments) or _has_nan(arguments)
+    return by_label(arguments) or byte_order(arguments) or _has_nan(arguments)
 
 
 def positions(arguments: Arguments) -> str:

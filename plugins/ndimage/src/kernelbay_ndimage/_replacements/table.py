@@ -88,7 +88,7 @@ REPLACEMENTS = [
     *_rows([ndi.binary_opening, ndi.binary_closing], costs.binary(2), *_BINARY),
     *_rows([ndi.binary_fill_holes, ndi.binary_propagation], costs.binary(2), *_BINARY),
     *_rows([ndi.binary_hit_or_miss], costs.binary(2), obstacles.hit_or_miss, faults.binary, _EXACT),
-    *_rows([ndi.label, ndi.find_objects], costs.flat(5), None, None, _EXACT),
+    *_rows([ndi.label, ndi.find_objects], costs.flat(5), obstacles.byte_order, None, _EXACT),
     *_rows([ndi.distance_transform_edt], costs.flat(60), None, None, _ROUNDING),
     *_rows([ndi.distance_transform_cdt], costs.flat(20), None, faults.metric, _EXACT),
     *_rows(
