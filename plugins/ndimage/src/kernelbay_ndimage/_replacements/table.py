@@ -43,8 +43,8 @@ def _rows(
     fault: Callable[[Arguments], str | None] | None,
     accuracy: dict[str, Any],
 ) -> list[Replacement]:
-    shared = {"module": "scipy.ndimage", "seconds": seconds, "obstacle": obstacle, "fault": fault} | accuracy
-    return [Replacement(name=function.__name__, function=function, **shared) for function in functions]
+    make = functools.partial(Replacement, seconds=seconds, obstacle=obstacle, fault=fault, **accuracy)
+    return [make(module="scipy.ndimage", name=each.__name__, function=each) for each in functions]
 
 
 _PLAIN_LINEAR = obstacles.narrowing, faults.unclean_mask, _LINEAR
