@@ -89,7 +89,12 @@ def accelerate(*, verify: bool = False) -> Acceleration:
 def watch_workers(*, verify: bool) -> Acceleration:
     """Accelerate, and report on the calls of worker processes too."""
     folder, owner = tempfile.mkdtemp(prefix="kernelbay-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # and not a child that the program forked
+            shutil.rmtree(folder, ignore_errors=True)
+
     return Acceleration(verify=verify, journals=folder)
 
 
@@ -155,11 +160,9 @@ def _start_worker(verify: bool, journals: str | None) -> None:
     _keep_journal()
 
 
-@after_fork
-def _keep_journal_after_fork() -> None:
-    _keep_journal()
-
-
 def _keep_journal() -> None:
     if folder := _journals():
         workers.Journal(folder)
+
+
+after_fork(_keep_journal)

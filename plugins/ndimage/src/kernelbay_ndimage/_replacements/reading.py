@@ -34,7 +34,7 @@ def window(arguments: Arguments) -> Sequence[int]:
     """Return the shape of a filter's window."""
     for name in ("weights", "structure", "footprint"):
         if arguments.get(name) is not None:
-            return array(arguments, name).shape
+            return tuple(array(arguments, name).shape)
     return each(arguments["size"], len(axes(arguments)))
 
 
