@@ -203,7 +203,7 @@ class Array(Methods, Conversions, Operators):
         own = held.layout or layout_of(spec.shape, None, spec.dtype)
         try:
             offset, layout = locate(own, key)
-        except IndexError:  # finding out this way costs a slice nothing
+        except IndexError:
             if is_basic(key):
                 raise
             layout = None

@@ -24,7 +24,7 @@ def broadcast_view(x: Array, shape: Sequence[int]) -> Array:
     held, spec, lengths = x._storage, x._spec, tuple(map(operator.index, shape))
     if min(lengths, default=0) < 0 or not spreads(spec.shape, lengths):
         raise ValueError(f"an array of shape {spec.shape} can't be broadcast to {lengths}")
-    strides = broadcast_strides(spec.shape, lengths, held.layout and held.layout.strides)
+    strides = broadcast_strides(spec.shape, lengths, held.layout.strides if held.layout else None)
     view = x._view(held, held.offset, layout_of(lengths, strides, spec.dtype))
     if view is None:
         return broadcast_view(x, lengths)

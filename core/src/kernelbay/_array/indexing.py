@@ -9,9 +9,15 @@ import numpy as np
 from kernelbay._contract.layout import Axes, spreads
 from kernelbay._runtime.layouts import Layout, layout_of, rows_of
 
+_INTEGERS = (int, np.integer)
 
-def locate(own: Layout, key: Any) -> tuple[int, Layout]:
-    """Return the bytes from the lowest element of `own` to the lowest that `key` picks, and their layout."""
+
+def locate(own: Layout, key: Any) -> tuple[int, Layout | None]:
+    """Return the bytes from the lowest element of `own` to the lowest that `key` picks, and their layout.
+
+    A key with any other part than integers, slices, `None` and `...` has no layout. It may also raise
+    `IndexError` before that part is reached, as a mask does not stand for exactly one axis.
+    """
     spec = own.spec
     if type(key) is slice and spec.shape:  # the commonest keys need no loop
         start, stop, step = key.indices(spec.shape[0])
@@ -20,14 +26,16 @@ def locate(own: Layout, key: Any) -> tuple[int, Layout]:
         layout, offset = rows_of(own, None, 0), key * own.byte_strides[0]
     elif key is None:
         layout, offset = layout_of((1, *spec.shape), (0, *own.strides), spec.dtype), 0
+    elif (picked := window(spec.shape, own.strides, key)) is None:
+        return 0, None
     else:
-        shape, first, strides = window(spec.shape, own.strides, key)
+        shape, first, strides = picked
         layout, offset = layout_of(shape, strides, spec.dtype), first * spec.dtype.itemsize
     return own.lead + offset - layout.lead, layout
 
 
-def window(shape: Axes, strides: Axes, key: Any) -> tuple[Axes, int, Axes]:
-    """Return the shape, offset and strides that `key` picks."""
+def window(shape: Axes, strides: Axes, key: Any) -> tuple[Axes, int, Axes] | None:
+    """Return the shape, offset and strides that `key` picks, or `None` if it is not a basic key."""
     parts = key if isinstance(key, tuple) else (key,)
     lengths: Axes = ()
     steps: Axes = ()
@@ -51,10 +59,12 @@ def window(shape: Axes, strides: Axes, key: Any) -> tuple[Axes, int, Axes]:
             lengths += (stop - start if step == 1 and stop > start else len(range(start, stop, step)),)
             steps += (stride * step,)
             offset += stride * start
+        elif type(part) is int:
+            offset += stride * (part if 0 <= part < length else _position(part, axis, length))
+        elif isinstance(part, _INTEGERS) and type(part) is not bool:
+            offset += stride * _position(operator.index(part), axis, length)
         else:
-            offset += stride * (
-                part if type(part) is int and 0 <= part < length else _position(part, axis, length)
-            )
+            return None
         axis += 1
     return lengths + shape[axis:], offset, steps + strides[axis:]
 
@@ -71,13 +81,7 @@ def _axes_left_out(shape: Axes, parts: tuple[Any, ...]) -> int:
     return len(shape) - used
 
 
-def _position(part: Any, axis: int, length: int) -> int:
-    if isinstance(part, bool) or not isinstance(part, int | np.integer):
-        raise IndexError(
-            "a composition takes integers, slices, None and ... as indices. "
-            "Use kb.gather and kb.scatter for an array of indices, and kb.where for a mask."
-        )
-    index = operator.index(part)
+def _position(index: int, axis: int, length: int) -> int:
     if not -length <= index < length:
         raise IndexError(f"index {index} is out of bounds for axis {axis} of length {length}")
     return index % length

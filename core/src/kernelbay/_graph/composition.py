@@ -43,7 +43,12 @@ class Placeholder(Methods, Traced):  # type: ignore[misc]  # it has the indexing
         return self._read(tuple(self.shape[a] for a in order), 0, tuple(strides[a] for a in order))
 
     def __getitem__(self, key: Any) -> Self:  # type: ignore[override]
-        return self._read(*window(self.shape, c_strides(self.shape), key))
+        if (picked := window(self.shape, c_strides(self.shape), key)) is None:
+            raise IndexError(
+                "a composition takes integers, slices, None and ... as indices. "
+                "Use kb.gather and kb.scatter for an array of indices, and kb.where for a mask."
+            )
+        return self._read(*picked)
 
     def _read(self, shape: Axes, offset: int, strides: Axes) -> Self:
         """A view is recorded as the copy that it takes at worst."""

@@ -9,10 +9,12 @@ import numpy as np
 
 from kernelbay._array import namespace
 from kernelbay._array.bounds import checked_bounds
+from kernelbay._array.indexing import locate
 from kernelbay._contract.layout import Axes
 from kernelbay._contract.ops import CATALOG
 from kernelbay._dispatch.apply import apply
 from kernelbay._execution.operands import ArrayBase
+from kernelbay._runtime.layouts import Layout
 from kernelbay._runtime.session import Session
 
 ARRAYS = (ArrayBase, np.ndarray)
@@ -45,6 +47,12 @@ class Selection(NamedTuple):
         array = self.arrays[0][0]
         return array if len(self.arrays) == 1 and array.dtype.kind == "b" else None
 
+    def window(self, own: Layout) -> tuple[int, Layout]:
+        """Return where the view lies in an array, before it is permuted."""
+        offset, layout = locate(own, self.basic)
+        assert layout is not None
+        return offset, layout
+
     def picked_shape(self, positions: Axes) -> Axes:
         return (*self.before, *positions, *self.after)
 
@@ -62,6 +70,7 @@ def split(key: Any, session: Session) -> tuple[list[Any], list[Any]]:
 
 
 def _integer_or_array(part: Any, session: Session) -> Any:
+    array: Any
     if isinstance(part, ArrayBase):
         array, spec = part, part._spec
         other = part._storage.allocation.session

@@ -9,7 +9,6 @@ import numpy as np
 from kernelbay._array import namespace
 from kernelbay._array.advanced import host_memory, keys
 from kernelbay._array.advanced.keys import Selection
-from kernelbay._array.indexing import locate
 from kernelbay._base.compiles import allow_stand_ins
 from kernelbay._contract.array_spec import ArraySpec
 from kernelbay._contract.ops import CATALOG
@@ -33,7 +32,7 @@ def select(x: Any, key: Any) -> Any:
         at_hand = False
     selection = keys.resolve(parts, x.shape)
     own = x._storage.layout or layout_of(x.shape, None, x.dtype)
-    window = locate(own, selection.basic)[1]
+    window = selection.window(own)[1]
     picked = host_memory.read(x, parts) if at_hand and _is_quicker_in_place(selection, window) else None
     return _gathered(x if window is own else x[selection.basic], selection) if picked is None else picked
 

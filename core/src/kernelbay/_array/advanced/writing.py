@@ -10,13 +10,13 @@ import numpy as np
 from kernelbay._array import copying
 from kernelbay._array.advanced import host_memory, keys
 from kernelbay._array.advanced.keys import Selection
-from kernelbay._array.indexing import check_assignable, locate
+from kernelbay._array.indexing import check_assignable
 from kernelbay._base.compiles import allow_stand_ins
 from kernelbay._base.lifecycle import fork_safe_lock
 from kernelbay._contract.array_spec import ArraySpec
 from kernelbay._contract.layout import Axes, spreads
 from kernelbay._contract.ops import CATALOG
-from kernelbay._dispatch.apply import apply
+from kernelbay._dispatch.apply import WEAK, apply
 from kernelbay._execution.operands import ArrayBase, clean, host_array
 from kernelbay._execution.small import elements
 from kernelbay._runtime import views
@@ -35,7 +35,7 @@ def assign(x: Any, key: Any, value: Any) -> None:
         x[tuple(parts)] = value
         return
     if not isinstance(value, ArrayBase):
-        value = clean(host_array(value, dtype), dtype)
+        value = np.array(value, dtype) if type(value) in WEAK else clean(host_array(value, dtype), dtype)
     elif (other := value._storage.session).id != session.id:
         raise ValueError(f"an array on {session.id} got values on {other.id}. Move one with to_device().")
     elif value._spec.dtype != dtype:
@@ -121,7 +121,7 @@ def _assign_with_ops(x: Any, held: Storage, parts: Sequence[Any], value: Any) ->
 def _window(x: Any, held: Storage, selection: Selection) -> Any:
     """Return the permuted view that the key's arrays choose from. No write can detach it."""
     own = held.layout or layout_of(x.shape, None, x.dtype)
-    offset, layout = locate(own, selection.basic)
+    offset, layout = selection.window(own)
     shape, strides = (
         tuple(axes[at] for at in selection.order) for axes in (layout.spec.shape, layout.strides)
     )
