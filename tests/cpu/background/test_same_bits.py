@@ -41,6 +41,7 @@ SAME = {
     "float division that rounds down": lambda: (kb.floor_divide, [values("f"), values("f", 1)], {}),
     "a remainder of floats": lambda: (kb.remainder, [values("d"), values("d", 1)], {}),
     "a product that wraps": lambda: (kb.multiply, [values("h"), values("h", 1)], {}),
+    "a power that wraps": lambda: (kb.pow, [values("h"), values("h", 1)], {}),
     "a maximum of integers": lambda: (kb.maximum, [values("h"), values("h", 1)], {}),
     "a sum of integers": lambda: (kb.sum, [values("h")], {"axis": 1}),
     "a mean of integers": lambda: (kb.mean, [values("i")], {}),

@@ -87,6 +87,7 @@ def test_broadcasting_and_overwriting_an_input_equal_numpy(shapes, jit):
                 np.testing.assert_array_equal(out, reference)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the values lie outside the domains of some ops
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_every_op_in_pieces_or_compiled_equals_the_same_op_in_one_call(dtype, compiled, monkeypatch):

@@ -63,6 +63,8 @@ def formula(call: Call) -> bool:
             return not (kinds[step.operands[0]] == "f" and step.dtype.kind in "iu")
         if step.op in ("signbit", "copysign"):  # they would show the sign of a NaN that a step has made
             return step.operands[-1] < len(inputs)
-        return step.op in _EXACT or (step.op in ("maximum", "minimum", "relu") and step.dtype.kind != "f")
+        return step.op in _EXACT or (
+            step.op in ("maximum", "minimum", "relu", "pow") and step.dtype.kind != "f"
+        )
 
     return (call.op == "where" or "c" not in kinds) and all(map(is_exact, steps))

@@ -1,5 +1,5 @@
 // Powers of the float type T, which has BITS bits. With IS_VECTOR, T is an OpenCL vector of them.
-// Vectors don't use OpenCL's pow, because in PoCL 3 that of doubles gives wrong results beside an infinity.
+// Vectors don't use OpenCL's pow, because in PoCL 3 that of doubles is wrong for some bases from 1e300 on.
 
 #if BITS == 32
 #define K(literal) ((T)literal##f)
