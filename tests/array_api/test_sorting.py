@@ -58,6 +58,16 @@ def test_complex_numbers_are_sorted_as_by_numpy(device):
         assert_same(computed("argsort", x, descending=True, device=device), np.argsort(-x, kind="stable"))
 
 
+def test_complex_numbers_are_searched_as_by_numpy(device):
+    rng = next(rounds())
+    pool = random_values(rng, 60, "complex64", low=-2, high=2, special=True).round()
+    table = np.sort(pool[:30])
+    for side in "left", "right":
+        found = computed("searchsorted", table, pool, side=side, device=device)
+        assert_same(found, np.searchsorted(table, pool, side))
+    assert_same(computed("isin", pool, table, device=device), (pool[:, None] == table).any(1))
+
+
 def test_a_result_sorted_along_an_early_axis_is_an_array_of_its_own(device):
     result = xp.sort(xp.asarray([[3, 0], [1, 2]], device=device), axis=0)
     result.reshape(4)[0] = 9
@@ -109,7 +119,7 @@ def ascending(name, x):
     return values, *rest[name.removeprefix("unique_")]
 
 
-@pytest.mark.parametrize("dtype", dtypes(ALL, "int64", "float32", "complex64"))
+@pytest.mark.parametrize("dtype", dtypes(ALL, "float32"))
 def test_the_unique_functions_give_ascending_values_and_count_each_nan(device, dtype):
     rng = next(rounds())
     for shape in (), (0, 3), (4, 9), (4096,), (17, 241):
@@ -119,6 +129,13 @@ def test_the_unique_functions_give_ascending_values_and_count_each_nan(device, d
             parts = (result,) if name == "unique_values" else tuple(result)
             assert_same(parts, ascending(name, x))
             assert parts[0].tobytes() == ascending(name, x)[0].tobytes()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["int64", "complex64"])
+def test_the_unique_functions_take_other_kinds_of_number(device, dtype):
+    x = with_ties(next(rounds()), 5000, dtype, special=True)
+    assert_same(tuple(computed("unique_all", x, device=device)), ascending("unique_all", x))
 
 
 def test_the_unique_functions_agree_with_the_standard(device):

@@ -72,6 +72,7 @@ def test_the_cpu_takes_lines_that_are_in_order_either_way_or_nearly(cpu, shape):
     check_sorts(rotated, cpu, descending=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", dtypes(EVERY, "int8", "int32"))
 @pytest.mark.parametrize("shape", [(LONG,), (70, 300)], ids=str)
 def test_the_cpu_counts_keys_of_a_small_range(cpu, dtype, shape):
@@ -79,6 +80,7 @@ def test_the_cpu_counts_keys_of_a_small_range(cpu, dtype, shape):
     check_sorts(random_values(rng, shape, dtype, low=-100, high=100), cpu, descending=len(shape) == 1)
 
 
+@pytest.mark.slow
 def test_the_cpu_narrows_the_keys_of_whole_floats_and_of_bytes_in_short_lines(cpu):
     rng = next(rounds())
     check_sorts(rng.integers(-3, 4, LONG).astype(np.float32), cpu, descending=True)
@@ -86,6 +88,7 @@ def test_the_cpu_narrows_the_keys_of_whole_floats_and_of_bytes_in_short_lines(cp
     check_sorts(random_values(rng, (400, 50), "int8") & -4, cpu, descending=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(LONG,), (3, 7000)], ids=str)
 @pytest.mark.parametrize(("cluster", "by_halves"), [(4, False), (5000, True)])
 def test_the_cpu_orders_keys_that_differ_only_in_the_bits_it_drops(
@@ -129,6 +132,7 @@ def test_the_cpu_searches_tables_of_any_length(cpu, dtype):
         assert_same(computed("isin", values, table, device=cpu), np.isin(values, table))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", dtypes(REAL[:8], "int8", "int32"))
 def test_isin_looks_up_integers_of_a_small_range_on_the_cpu(cpu, dtype):
     rng = next(rounds())
@@ -141,6 +145,7 @@ def test_isin_looks_up_integers_of_a_small_range_on_the_cpu(cpu, dtype):
         assert_same(found, np.isin(values, table, invert=invert))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "first"),
     [("wide", "kb_sort_runs"), ("usual-gpu", "kb_sort_tiles"), ("no-shared-memory", "kb_sort_runs")],

@@ -18,12 +18,11 @@ def _order(dtype: DType, *, descending: bool) -> list[np.uint64]:
     return [np.uint64(bits) for bits in (cap, infinity, flip_of(dtype, descending=descending))]
 
 
-class _ByKeys(ExactKernel):
-    def function(self, runtime: Runtime, call: Call, name: str) -> kit.DeviceFunction:
-        return kit.compile_function(runtime, source("_sorting/sort.c", WORD=word_of(call.dtypes[0])), name)
+def _function(runtime: Runtime, name: str, dtype: DType) -> kit.DeviceFunction:
+    return kit.compile_function(runtime, source("_sorting/sort.c", WORD=word_of(dtype)), name)
 
 
-class Sort(_ByKeys):
+class Sort(ExactKernel):
     """Sorts keys that end in a position, which makes it stable. 64-bit elements take a pass for each half."""
 
     def __init__(self, capabilities: Capabilities, *, indices: bool) -> None:
@@ -41,12 +40,12 @@ class Sort(_ByKeys):
         size, length, twice = x.size, x.shape[-1], x.dtype.itemsize == 8
         order = _order(x.dtype, descending=call.options["descending"])
         pack_low, pack_high = (
-            self.function(runtime, call, "pack").per_thread(size, size, length, np.int32(second), *order)
+            _function(runtime, "pack", x.dtype).per_thread(size, size, length, np.int32(second), *order)
             for second in (False, True)
         )
         sort = kit.sort_keys(runtime, size // length, length)
         flags = np.int32(twice), np.int32(self.indices)
-        unpack = self.function(runtime, call, "unpack").per_thread(size, size, length, *flags)
+        unpack = _function(runtime, "unpack", x.dtype).per_thread(size, size, length, *flags)
 
         def launch(stream: Any, x: Any, result: Any, scratch: Any) -> None:
             first, spare, *rest = (kit.subregion(scratch, 8 * size * n, 8 * size) for n in range(2 + twice))
@@ -60,16 +59,14 @@ class Sort(_ByKeys):
         return launch
 
 
-class Search(_ByKeys):
-    def refuses(self, call: Call) -> str | None:
-        return "it searches only real numbers" if call.dtypes[0].kind == "c" else None
-
+class Search(ExactKernel):
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
         (table, values), options = call.inputs, call.options
+        part = np.empty(0, table.dtype).real.dtype
         right, found = options.get("side") == "right", not options["invert"] if "invert" in options else -1
-        scalars = np.int32(right), np.int32(found), *_order(table.dtype, descending=False)
-        return self.function(runtime, call, "search").per_thread(
-            values.size, values.size, table.size, *scalars
+        flags = map(np.int32, (table.dtype.itemsize // part.itemsize, right, found))
+        return _function(runtime, "search", part).per_thread(
+            values.size, values.size, table.size, *flags, *_order(part, descending=False)
         )
 
 

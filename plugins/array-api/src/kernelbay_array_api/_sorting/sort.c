@@ -39,27 +39,38 @@ KB_KERNEL void unpack(
     else ELEMENTS(WORD, result)[i] = ELEMENTS(const WORD, x)[start + position];
 }
 
+// NumPy orders complex numbers by which parts are NaN, then by the real part, and then by the imaginary one.
+// These are the keys of the parts. The result is negative, zero or positive.
+KB_FUNCTION int compare_complex(WORD a_re, WORD a_im, WORD b_re, WORD b_im)
+{
+    const int nans = 2 * ((a_re == ONES) - (b_re == ONES)) + (a_im == ONES) - (b_im == ONES);
+    return nans ? nans : a_re != b_re ? (a_re < b_re ? -1 : 1) : (a_im > b_im) - (a_im < b_im);
+}
+
 // Finds how many elements of the table come before each value, which with `right` includes equal ones.
 // If `found` is 0 or 1, that is written instead for a value which the table holds, and else its opposite.
+// An element has `parts` words, which is 2 for a complex number.
 KB_KERNEL void search(
-    INPUT(table), INPUT(values), OUTPUT(result), kb_size size, kb_size length, int right, int found, ORDER)
+    INPUT(table), INPUT(values), OUTPUT(result),
+    kb_size size, kb_size length, int parts, int right, int found, ORDER)
 {
     const kb_size i = KB_GLOBAL_ID(0);
     if (i >= size) return;
     KB_GLOBAL const WORD* table = ELEMENTS(const WORD, table);
-    const WORD key = KEY(ELEMENTS(const WORD, values)[i]);
+    KB_GLOBAL const WORD* value = ELEMENTS(const WORD, values) + i * parts;
+    const WORD key = KEY(value[0]), last_key = KEY(value[parts - 1]);
     kb_size place = 0;
+    bool met = false;
     for (kb_size most = length; place < most;) {
         const kb_size middle = (place + most) >> 1;
-        const WORD other = KEY(table[middle]);
-        if (other < key || (right && other == key)) place = middle + 1;
+        const WORD other = KEY(table[middle * parts]);
+        const int sign = parts == 1 ? (other > key) - (other < key)
+                                    : compare_complex(other, KEY(table[2 * middle + 1]), key, last_key);
+        met = met || sign == 0;
+        if (sign < right) place = middle + 1;
         else most = middle;
     }
-    if (found < 0) {
-        ELEMENTS(kb_int64, result)[i] = place;
-    } else {
-        const bool is_nan = infinity && key == ONES;
-        const bool held = place < length && KEY(table[place]) == key && !is_nan;
-        ELEMENTS(kb_uint8, result)[i] = (kb_uint8)(held ? found : 1 - found);
-    }
+    const bool is_nan = infinity && (key == ONES || last_key == ONES);
+    if (found < 0) ELEMENTS(kb_int64, result)[i] = place;
+    else ELEMENTS(kb_uint8, result)[i] = (kb_uint8)(met && !is_nan ? found : 1 - found);
 }
