@@ -24,7 +24,17 @@ MODULES = {"": (xp, strict)} | {f"{name}.": (getattr(xp, name), getattr(strict, 
 NAMES = {prefix: set(theirs.__all__) - STRICTS_OWN for prefix, (_, theirs) in MODULES.items()}
 NAMES[""] |= {*EXTENSIONS}
 NAMES["linalg."] |= {"eig", "eigvals"}  # array-api-strict has them, but leaves them out of its list
-FOR_XARRAY = {"cumsum", "cumprod", "pad"} | {
+FOR_XARRAY = {
+    "cumsum",
+    "cumprod",
+    "pad",
+    "transpose",
+    "cross",
+    "einsum",
+    "gradient",
+    "median",
+    "quantile",
+} | {
     f"nan{name}"
     for name in "mean var std min max argmin argmax prod cumsum cumprod".split()  # noqa: SIM905
 }
@@ -38,7 +48,7 @@ FUNCTIONS = {
 
 def test_it_has_the_standards_names_and_only_those_others_that_xarray_needs():
     for prefix, (ours, _) in MODULES.items():
-        assert sorted(ours.__all__) == sorted(NAMES[prefix] | (FOR_XARRAY if ours is xp else set()))
+        assert sorted(ours.__all__) == sorted(NAMES[prefix] | ({*FOR_XARRAY, "lib"} if ours is xp else set()))
     assert {name for name in vars(xp) if not name.startswith("_")} <= {*xp.__all__, "plugin"}
 
 

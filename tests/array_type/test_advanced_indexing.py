@@ -235,6 +235,23 @@ def test_numpy_answers_small_keys_on_the_cpu_and_ops_large_ones(monkeypatch, ext
     assert ran == ["gather", "where"] * extra
 
 
+def test_large_selections_take_kernels_and_download_no_data(device):
+    rng = np.random.default_rng(0)
+    host = rng.random(70_000, np.float32)
+    indices, mask = rng.integers(-host.size, host.size, host.size), host < 0.5
+    x, *keys = (kb.asarray(values, device=device) for values in (host, indices, mask))
+    with kb.profile() as profile:
+        picked = [x[key] for key in keys]
+        x[keys[1]] = 2
+        x[keys[0]] = picked[0] * 0
+    assert "host" not in {event.route for event in profile.events}
+    assert all(event.nbytes < 4096 for event in profile.events if event.name == "download")
+    np.testing.assert_array_equal(picked[0].numpy(), host[indices])
+    np.testing.assert_array_equal(picked[1].numpy(), host[mask])
+    host[mask], host[indices] = 2, 0
+    np.testing.assert_array_equal(x.numpy(), host)
+
+
 def test_indexing_follows_the_work_on_a_stream(gated, configure):
     configure(fallback="allow")
     gate, device = gated

@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.stats
+import xarray as xr
 from matplotlib.figure import Figure
 
 import kernelbay as kb
@@ -72,3 +73,24 @@ def test_matplotlib_draws_a_set_for_each_column(x):
     axes = Figure().subplots()
     np.testing.assert_array_equal(axes.hist(x)[0], axes.hist(TABLE)[0])
     assert len(axes.boxplot(x)["boxes"]) == 4
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda t: t.shift(a=1),
+        lambda t: t.rolling(a=2).mean(),
+        lambda t: t.dot(t),
+        lambda t: t.weighted(t).mean(),
+        lambda t: t.differentiate("a"),
+        lambda t: t.where(t > 0.2).interpolate_na("a"),
+        lambda t: t.median("a", skipna=False),
+        lambda t: t.quantile(0.3, skipna=False),
+        lambda t: t.cumsum("a", skipna=False) + t.cumprod("b", skipna=False),
+        lambda t: xr.cross(t[:, :3], t[:, 1:], dim="b"),
+        lambda t: t.item(3),
+    ],
+)
+def test_xarray_has_the_functions_that_it_takes_from_beyond_the_standard(x, use):
+    got, expected = (use(xr.DataArray(data, {"a": np.arange(20)}, ("a", "b"))) for data in (x, TABLE))
+    np.testing.assert_allclose(got, expected)

@@ -231,3 +231,13 @@ def _padded(x: Array, widths: list[list[int]], values: Any) -> Array:
         for side, value in zip((slice(start), slice(stop, None)), values[axis], strict=True):
             padded[(*[slice(None)] * axis, side)] = value
     return padded
+
+
+@public
+def transpose(x: Array, /, axes: Any = None) -> Array:
+    """As `permute_dims`, but without `axes` it reverses them.
+
+    >>> xp.transpose(xp.zeros((2, 3))).shape
+    (3, 2)
+    """
+    return array(x).transpose(axes)
