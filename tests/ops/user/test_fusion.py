@@ -392,11 +392,8 @@ def test_an_endless_formula_is_refused_at_the_stated_limit(start):
     assert len(steps) == 10_000
 
 
-def test_the_advice_for_a_high_power_holds_for_negative_values():
-    x = np.float64([-2, 3])
-    with pytest.raises(TypeError, match=r"\(x\*\*3\) \*\* 2 for x\*\*6\. Where x > 0, and only there"):
-        kb.fuse(lambda x: x**6)(x)
-    assert_same(lambda x: (x**3) ** 2, "cpu", x)
+def test_a_high_power_holds_for_negative_values():
+    assert kb.fuse(lambda x: x**6 + x**5)(np.float64([-2, 3]), device="cpu").tolist() == [32, 972]
 
 
 def test_a_formula_too_long_to_compile_soon_still_runs(device, monkeypatch):
