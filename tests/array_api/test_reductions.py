@@ -158,6 +158,13 @@ def test_float32_neither_drifts_nor_loses_the_spread_beside_a_large_mean(shape, 
     assert not computed("var", tenths, axis=0, device=device).any()
 
 
+def test_a_float64_running_sum_of_weights_never_falls(device):
+    rng = np.random.default_rng(0)
+    weights = rng.random(100_000) * (rng.random(100_000) < 0.5)
+    sums = compare("cumulative_sum", weights, device=device, rtol=1e-13)
+    assert (np.diff(sums) >= 0).all()
+
+
 @pytest.mark.parametrize("length", [50, 100_000])
 def test_a_float64_variance_keeps_its_digits_beside_a_large_mean_or_a_first_outlier(length, device):
     noise = np.random.default_rng(0).integers(-999, 999, length) / 1024

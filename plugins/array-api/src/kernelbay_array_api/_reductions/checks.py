@@ -31,7 +31,7 @@ def _factors(rng: np.random.Generator, shape: Shape, dtype: DType) -> HostArray:
     """Odd integers never wrap to 0. Floats are mostly 1 or -1, so that a long product rounds few times."""
     values = _ordinary(rng, shape, dtype)
     if dtype.kind in "iu":
-        return values | dtype.type(1)
+        return np.asarray(values | dtype.type(1))
     rare = rng.random(shape) < 16 / max(*shape, 16)
     return ~rare | values if dtype.kind == "b" else np.where(rare, 1 + values / 8, np.sign(values.real))
 

@@ -139,7 +139,7 @@ class _Fold(_Compiled):
         pieces = pieces_of(length, span)
         partials = outer * pieces * inner
         return cpu_folds.Job(
-            *(length, inner, *found.strides[:2], span, pieces, strip),
+            length, inner, found.strides[0], found.strides[1], span, pieces, strip,
             partials=0 if partials == call.outputs[0].size else partials,
             divisor=host.divisor(call) if "correction" in call.options else 1.0,
             root=call.options.get("root", False),
@@ -156,7 +156,8 @@ def _delivery(call: Call, found: Layout) -> Callable[[HostArray, HostArray], Non
 
 class Sum(_Fold):
     def first_pass(self, call: Call, along_rows: bool) -> _Pass:
-        return _Pass(*call.dtypes, _UINT8, cpu_folds.arithmetic(False, *call.dtypes, along_rows))
+        source, result = call.dtypes
+        return _Pass(source, result, _UINT8, cpu_folds.arithmetic(False, source, result, along_rows))
 
     def join(self, call: Call, partials: HostArray, states: HostArray, axes: Shape, counts: HostArray) -> Any:
         return np.add.reduce(partials, axes, partials.dtype)
@@ -178,7 +179,8 @@ class Product(_Fold):
         return _Tile(256, 0, call.inputs[0].size) if call.outputs[0].dtype.kind == "f" else self.tile
 
     def first_pass(self, call: Call, along_rows: bool) -> _Pass:
-        return _Pass(*call.dtypes, _UINT8, cpu_folds.arithmetic(True, *call.dtypes, along_rows))
+        source, result = call.dtypes
+        return _Pass(source, result, _UINT8, cpu_folds.arithmetic(True, source, result, along_rows))
 
     def join(self, call: Call, partials: HostArray, states: HostArray, axes: Shape, counts: HostArray) -> Any:
         return np.multiply.reduce(partials, axes, partials.dtype)
@@ -189,7 +191,8 @@ class Variance(_Fold):
     effort = 3
 
     def first_pass(self, call: Call, along_rows: bool) -> _Pass:
-        return _Pass(*call.dtypes, np.dtype(np.float64), cpu_folds.variance(*call.dtypes, along_rows))
+        source, result = call.dtypes
+        return _Pass(source, result, np.dtype(np.float64), cpu_folds.variance(source, result, along_rows))
 
     def states(self, job: cpu_folds.Job, dtype: DType) -> HostArray:
         return np.empty(3 * job.partials, dtype)
@@ -255,7 +258,7 @@ class Search(_Fold):
         if call.outputs[0].size > 1:
             return search
         shape, for_zero = call.inputs[0].shape, self._for_zero
-        start = (*[0] * (len(shape) - 1), slice(COMPILED_FROM))
+        start: Any = (*[0] * (len(shape) - 1), slice(COMPILED_FROM))
 
         def launch(stream: Any, x: HostArray, out: HostArray) -> None:
             """The first few values often settle the answer, and then no thread need be woken."""
@@ -295,7 +298,7 @@ class Scan(_Compiled):
 
         return launch
 
-    def _scanner(self, runtime: Runtime, call: Call, target: Shape) -> Callable[[HostArray, HostArray], None]:
+    def _scanner(self, runtime: Runtime, call: Call, target: Shape) -> Callable[..., object]:
         (outer, length, inner), (source, result) = call.inputs[0].shape, call.dtypes
         reading, writing = Steps(*layout.source_strides(call)[:2]), Steps(*layout.c_strides(target)[:2])
         nbytes = 2 * call.nbytes

@@ -25,18 +25,15 @@ def _result_dtype(x: Array, dtype: DTypeLike | None) -> DType:
 
 def _accumulate(op: Op, x: Array, dtype: DType, **options: Any) -> Array:
     """Add or multiply as if `x` had first been converted to `dtype`, as the standard asks."""
-    result: Array
     if dtype.char in "?e":  # no kernel gives these
         x = x if x.dtype == dtype else x.astype(dtype)
         x = x if dtype.kind == "b" else x.astype(np.float32)
-        return _accumulate(op, x, ops.default_result(x.dtype), **options).astype(dtype)
+        narrowed: Array = _accumulate(op, x, ops.default_result(x.dtype), **options).astype(dtype)
+        return narrowed
     if not ops.converts_as_it_reads(x.dtype, dtype):
         x = x.astype(dtype)
-    if op is ops.SUM and dtype == ops.default_result(x.dtype):
-        result = kb.sum(x, **options)
-    else:
-        options["dtype"] = dtype
-        result = apply(op, (x,), options)
+    is_usual_sum = op is ops.SUM and dtype == ops.default_result(x.dtype)
+    result: Array = kb.sum(x, **options) if is_usual_sum else apply(op, (x,), {**options, "dtype": dtype})
     return result
 
 
@@ -77,16 +74,20 @@ def mean(x: Array, /, *, axis: Axis = None, keepdims: bool = False) -> Array:
 
 
 def _spread(x: Array, axis: Axis, correction: float, keepdims: bool, root: bool) -> Array:
-    result: Array
     if x.dtype.char == "e":
-        return _spread(x.astype(np.float32), axis, correction, keepdims, root).astype(x.dtype)
+        narrowed: Array = _spread(x.astype(np.float32), axis, correction, keepdims, root).astype(x.dtype)
+        return narrowed
     if x.dtype.kind == "c":
         real, imag = (_spread(part(x), axis, correction, keepdims, False) for part in (kb.real, kb.imag))
-        result = kb.sqrt(real + imag) if root else real + imag
-        return result
-    options = {"axis": _hashable(axis), "keepdims": bool(keepdims), "correction": float(correction)}
-    options["root"] = root
-    result = apply(ops.VAR, (x,), options)
+        of_both: Array = kb.sqrt(real + imag) if root else real + imag
+        return of_both
+    options = {
+        "axis": _hashable(axis),
+        "keepdims": bool(keepdims),
+        "correction": float(correction),
+        "root": root,
+    }
+    result: Array = apply(ops.VAR, (x,), options)
     return result
 
 

@@ -33,7 +33,7 @@ def _folding(ufunc: np.ufunc) -> Version:
     @_quietly
     def fold(call: Call, x: HostArray, out: HostArray) -> None:
         options = call.options
-        out[...] = ufunc.reduce(x, options["axes"], accumulator(out.dtype), None, options["keepdims"])
+        out[...] = ufunc.reduce(x, options["axes"], accumulator(out.dtype), keepdims=options["keepdims"])
 
     return fold
 
@@ -43,12 +43,12 @@ total, product = _folding(np.add), _folding(np.multiply)
 
 @_quietly  # a signalling NaN warns when it becomes a bool
 def any_true(call: Call, x: HostArray, out: HostArray) -> None:
-    np.logical_or.reduce(x, call.options["axes"], bool, out, call.options["keepdims"])
+    np.logical_or.reduce(x, call.options["axes"], bool, out, keepdims=call.options["keepdims"])
 
 
 @_quietly
 def all_true(call: Call, x: HostArray, out: HostArray) -> None:
-    np.logical_and.reduce(x, call.options["axes"], bool, out, call.options["keepdims"])
+    np.logical_and.reduce(x, call.options["axes"], bool, out, keepdims=call.options["keepdims"])
 
 
 @_quietly
@@ -56,7 +56,7 @@ def count_nonzero(call: Call, x: HostArray, out: HostArray) -> None:
     if out.size == 1:
         out[...] = np.count_nonzero(x)
     else:
-        np.add.reduce(x != 0, call.options["axes"], out.dtype, out, call.options["keepdims"])
+        np.add.reduce(x != 0, call.options["axes"], out.dtype, out, keepdims=call.options["keepdims"])
 
 
 def argmin(call: Call, x: HostArray, out: HostArray) -> None:
@@ -73,9 +73,9 @@ def variance(call: Call, x: HostArray, out: HostArray) -> None:
     axes = call.options["axes"]
     first = x[tuple([slice(1) if axis in axes else slice(None) for axis in range(x.ndim)])]
     offsets = np.asarray(np.subtract(x, first, dtype=_FLOAT64))
-    centres = first + np.add.reduce(offsets, axes, None, None, True) / (x.size // out.size)
+    centres = first + np.add.reduce(offsets, axes, keepdims=True) / (x.size // out.size)
     np.square(np.subtract(x, centres, offsets), offsets)
-    values = np.add.reduce(offsets, axes, None, None, call.options["keepdims"]) / divisor(call)
+    values = np.add.reduce(offsets, axes, keepdims=call.options["keepdims"]) / divisor(call)
     out[...] = np.sqrt(values) if call.options["root"] else values
 
 

@@ -40,6 +40,10 @@ class _Rules(NamedTuple):
     macros: dict[str, Any]
 
 
+def _is_cpu(capabilities: Capabilities) -> bool:
+    return kit.vector_length(capabilities, np.float32) > 1
+
+
 def _unsigned(itemsize: int) -> DType:
     return np.dtype(f"u{itemsize}")
 
@@ -48,7 +52,7 @@ def _integer_rules(source: DType, result: DType, lifted: str, sign: str, identit
     state = _unsigned(1 if result.kind == "b" else max(result.itemsize, 4))
     decided = f"(state) != {identity}" if result.kind == "b" else "0"
     macros = {"LIFTED": lifted, "MERGED": f"a {sign} b", "IDENTITY": identity, "DECIDED": decided}
-    return _Rules("integers.h", state.itemsize, {"T": source, "R": result, "W": state, **macros})
+    return _Rules("plain.h", state.itemsize, {"T": source, "R": result, "W": state, **macros})
 
 
 def _rules(call: Call, capabilities: Capabilities) -> _Rules:
@@ -66,7 +70,12 @@ def _rules(call: Call, capabilities: Capabilities) -> _Rules:
         return _integer_rules(source, result, "T_VALUE(x)", "+" if adds else "*", int(not adds))
     real = np.finfo(result).dtype
     if adds:
-        return _Rules("sum.h", 2 * real.itemsize, {"T": real if result.kind == "c" else source, "R": real})
+        types = {"T": real if result.kind == "c" else source, "R": real}
+        # On PoCL, a float32 scan took several times as long with an error term as it does in float64.
+        if real == np.float32 and _is_cpu(capabilities) and kit.supports(capabilities, ["float64"]):
+            macros = {"LIFTED": "x", "MERGED": "a + b", "IDENTITY": 0, "DECIDED": 0}
+            return _Rules("plain.h", 8, {**types, "W": np.float64, **macros})
+        return _Rules("sum.h", 2 * real.itemsize, types)
     # Complex products carry no error term, so they take more digits where the device has them.
     work = np.dtype(np.float64) if result.kind == "c" and kit.supports(capabilities, ["float64"]) else real
     scale = work.type(2.0 ** (np.finfo(work).maxexp // 4))
@@ -117,7 +126,7 @@ class _InStages(Kernel, ABC):
 
     @property
     def is_cpu(self) -> bool:
-        return kit.vector_length(self.capabilities, np.float32) > 1
+        return _is_cpu(self.capabilities)
 
     def offsets(self, call: Call) -> list[int]:
         """Return where each stage's states start, and then where the last of them end."""
@@ -213,12 +222,13 @@ class Scan(_InStages):
         )
 
     def stages(self, call: Call, threads: int = _NEIGHBOURS) -> list[_Stage]:
-        """Only compiling tells a tile's `threads`, so the scratch memory is sized for very small tiles."""
+        """Only compiling tells a tile's `threads`, so the scratch memory is sized for the smallest tiles."""
         shape, strides = call.inputs[0].shape, layout.source_strides(call)
         if self._in_parts(call):
             shape = (*shape[:2], 2 * shape[2])
             strides = layout.c_strides(shape)
-        stages = [_Stage(shape, strides, threads * _ITEMS if self._is_tiled(call) else self._span(shape))]
+        in_tiles = threads >= _NEIGHBOURS and self._is_tiled(call)
+        stages = [_Stage(shape, strides, threads * _ITEMS if in_tiles else self._span(shape))]
         while stages[-1].pieces > 1:
             shape = stages[-1].states
             stages.append(_Stage(shape, layout.c_strides(shape), self._span(shape)))
@@ -242,6 +252,7 @@ class Scan(_InStages):
         if self._is_tiled(call):
             tiles = kit.compile_function(runtime, source, "scan_tiles", max_block_size=threads)
             threads = tiles.block_size
+            tiles = tiles if threads >= _NEIGHBOURS else None
         stages = self.stages(call, threads)
         up, down, last = list[tuple[Launch, Shape]](), list[tuple[Launch, Shape]](), len(stages) - 1
         for at, stage in enumerate(stages):

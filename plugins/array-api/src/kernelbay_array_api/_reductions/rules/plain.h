@@ -1,4 +1,4 @@
-// Sums and products of integers, counts, `any` and `all`. The state is a W, which is unsigned so that it wraps.
+// Rules whose state is one number of type W, which for integers is unsigned so that it wraps around.
 // LIFTED, MERGED and DECIDED are expressions of the parameters beside them.
 
 typedef W State;
