@@ -252,6 +252,14 @@ def test_large_selections_take_kernels_and_download_no_data(device):
     np.testing.assert_array_equal(x.numpy(), host)
 
 
+def test_a_large_mask_works_on_the_cpu_without_its_compiler(configure):
+    configure(cpu={"jit": False})
+    host = np.random.default_rng(0).random(2 * host_memory.SMALL)
+    x = kb.asarray(host, device="cpu")
+    x[x > 0.9] = host[host > 0.9] = 0
+    np.testing.assert_array_equal(x[x < 0.5].numpy(), host[host < 0.5])
+
+
 def test_indexing_follows_the_work_on_a_stream(gated, configure):
     configure(fallback="allow")
     gate, device = gated

@@ -10,6 +10,7 @@ from kernelbay._array import namespace
 from kernelbay._array.advanced import host_memory, keys
 from kernelbay._array.advanced.keys import Selection
 from kernelbay._base.compiles import allow_stand_ins
+from kernelbay._base.errors import NotSupportedError
 from kernelbay._contract.array_spec import ArraySpec
 from kernelbay._contract.ops import CATALOG
 from kernelbay._dispatch.apply import apply
@@ -34,7 +35,14 @@ def select(x: Any, key: Any) -> Any:
     own = x._storage.layout or layout_of(x.shape, None, x.dtype)
     window = selection.window(own)[1]
     picked = host_memory.read(x, parts) if at_hand and _is_quicker_in_place(selection, window) else None
-    return _gathered(x if window is own else x[selection.basic], selection) if picked is None else picked
+    if picked is not None:
+        return picked
+    try:
+        return _gathered(x if window is own else x[selection.basic], selection)
+    except NotSupportedError:  # as for a mask on a CPU without its compiler, where NumPy can still answer
+        if not at_hand or (picked := host_memory.read(x, parts)) is None:
+            raise
+        return picked
 
 
 def _most_work(spec: ArraySpec, parts: Sequence[Any], arrays: Sequence[Any]) -> int:
