@@ -115,7 +115,7 @@ def members(cls):
 
 def namespace(module, made_by_users):
     lines = [f"## `{module.__name__}`", "", "| Name | Meaning |", "|---|---|"]
-    for name in module.__all__:
+    for name in sorted(kb._PUBLIC) if module is kb else module.__all__:
         thing = getattr(module, name)
         if inspect.isfunction(thing):
             lines.append(f"| {signature(name, thing)} | {summary(thing)} |")

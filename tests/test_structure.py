@@ -104,3 +104,9 @@ def test_the_minimal_core_finds_ranks_and_runs_with_nothing_else_imported(tmp_pa
     installed = ",".join(entry_points(group="kernelbay.plugins").names)
     result = run_python(MINIMAL, PACKAGES[0], KERNELBAY_DISABLE=installed, KERNELBAY_CACHE_DIR=tmp_path)
     assert json.loads(result.stdout) == ["two:1", [-1, -1], ["_base", "_contract", "_registry"]]
+
+
+def test_a_star_import_leaves_pythons_round_and_pow_alone():
+    names = {}
+    exec("from kernelbay import *", names)
+    assert (eval("round(2.567, 1), pow(2, 5, 7)", names)) == (2.6, 4)

@@ -19,7 +19,7 @@ def pairs(monkeypatch):
 
 def test_every_op_is_sampled_in_each_kind_of_dtype_that_it_runs_in(pairs):
     device = pocl_device()
-    ops = [name for name, op in CATALOG.items() if op.function and name in kb.__all__]
+    ops = [name for name, op in CATALOG.items() if op.function and name in kb._PUBLIC]
     ops = set(ops) - CHECKED_TOGETHER
     offered = {(name, d.kind) for name in ops for d in DTYPES if d != np.float16 and device.supports(name, d)}
     assert len(offered) > 150

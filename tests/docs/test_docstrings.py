@@ -12,7 +12,7 @@ from kernelbay_dask import ShareDevices
 RECORDS = {"Capabilities"}
 PUBLIC = {
     name: thing
-    for name in kb.__all__
+    for name in kb._PUBLIC
     if name not in RECORDS
     and not (isinstance(thing := getattr(kb, name), type) and issubclass(thing, Exception))
 } | {"check": testing.check, "apply": plugin.apply, "Op": plugin.Op, "ShareDevices": ShareDevices}

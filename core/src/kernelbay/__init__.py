@@ -81,16 +81,17 @@ from kernelbay._ops.maths import (
     log2,
     log10,
     logaddexp,
-    pow,
     sinh,
     tan,
 )
+from kernelbay._ops.maths import pow as pow
 from kernelbay._ops.movement import concatenate, roll
 from kernelbay._ops.products import matmul, sparse_matmul
 from kernelbay._ops.quantization import dequantize, quantize
 from kernelbay._ops.recurrent import gru, lstm, rnn
 from kernelbay._ops.reductions import argmax, max, mean, min, softmax, sum
-from kernelbay._ops.rounding import ceil, floor, floor_divide, remainder, round, trunc
+from kernelbay._ops.rounding import ceil, floor, floor_divide, remainder, trunc
+from kernelbay._ops.rounding import round as round
 from kernelbay._ops.windows import conv2d, max_pool2d
 
 if _typing.TYPE_CHECKING:
@@ -231,7 +232,6 @@ __all__ = [
     "nextafter",
     "not_equal",
     "op",
-    "pow",
     "profile",
     "quantize",
     "real",
@@ -242,7 +242,6 @@ __all__ = [
     "rfftn",
     "rnn",
     "roll",
-    "round",
     "scatter",
     "scipy_fft",
     "shutdown",
@@ -266,6 +265,9 @@ __all__ = [
     "zeros",
 ]
 
+# `from kernelbay import *` must leave these two of Python's own functions as they are.
+_PUBLIC = [*__all__, "pow", "round"]
+
 
 def _publish(name: str, public: _typing.Any) -> None:
     """Make pickles, tracebacks and help() name the public place, so that private modules can move."""
@@ -274,7 +276,7 @@ def _publish(name: str, public: _typing.Any) -> None:
     globals()[name] = public
 
 
-for _name in set(__all__) - _LAZY.keys():
+for _name in set(_PUBLIC) - _LAZY.keys():
     _publish(_name, globals()[_name])
 
 if not _typing.TYPE_CHECKING:
@@ -288,4 +290,4 @@ if not _typing.TYPE_CHECKING:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        return [*_PUBLIC, "__version__"]

@@ -48,8 +48,13 @@ def _seconds(arguments: Arguments) -> float:
     x = arguments["x"]
     if type(x) is not np.ndarray or not x.size:
         return 0.0
-    points = x.shape[arguments["axis"]] if "axis" in arguments else x.size
-    return _SECONDS * x.size * math.log2(points) * (2 if x.dtype.kind == "c" else 1)
+    size = points = x.size
+    if "axis" in arguments:
+        points = int(arguments["n"] or x.shape[arguments["axis"]])
+        size = size // x.shape[arguments["axis"]] * points
+    elif isinstance(arguments["s"], tuple | list):  # a convolution pads its small kernel to the image's size
+        size = points = max(size, math.prod(map(int, arguments["s"])))
+    return float(_SECONDS * size * math.log2(points) * (2 if x.dtype.kind == "c" else 1))
 
 
 def _obstacle(arguments: Arguments) -> str | None:
