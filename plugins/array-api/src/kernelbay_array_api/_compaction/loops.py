@@ -30,7 +30,7 @@ def count_blocks() -> Any:
         for number in range(first, last):
             total, stop = 0, min((number + 1) * block, mask.size)
             for start in range(number * block, stop, 64):
-                total += np.int64(kit.bit_count(_true_bits(mask, start, stop)))
+                total += int(np.int64(kit.bit_count(_true_bits(mask, start, stop))))
             counts[number] = total
 
     return run, [kit.array(_BYTE), kit.array(_INDEX), int, int, int]

@@ -28,7 +28,11 @@ def bisect(dtype: DType, answer: str) -> Any:
     """Search a table that is not empty. The answer is "left", "right" or "found"."""
     or_equals, found = answer != "left", answer == "found"
     result = np.dtype(np.uint8 if found else np.int64)
-    convert, precedes = result.type, kit.inlined(lambda a, b: a <= b if or_equals else a < b)
+    convert = result.type
+
+    @kit.inlined
+    def precedes(element: Any, value: Any) -> Any:
+        return element <= value if or_equals else element < value
 
     def run(table: Any, values: Any, out: Any, invert: bool, scratch: Any, first: int, last: int) -> None:
         places, for_nan = kit.at(scratch, 0), table.size if or_equals else _numbers(table)
