@@ -15,6 +15,7 @@ from kernelbay_array_api._arguments import DType
 from kernelbay_array_api._sorting import loops
 from kernelbay_array_api._sorting.keys import family_of, flip_of, ones_of, sign_of, word_of
 from kernelbay_array_api._sorting.merging import merge
+from kernelbay_array_api._sorting.specials import copy_without_specials, restore_specials
 
 MOST_BUCKETS = 1 << 16
 """Keys in a range up to this size are counted. That covers every dtype that NumPy sorts by radix."""
@@ -76,7 +77,7 @@ class Sorter:
             loops.extent(self.family)
             return
         if self.dtype.kind == "f":
-            loops.copy_without_specials(self.family)
+            copy_without_specials(self.family)
         if parts > 1:
             merge(self.dtype)
 
@@ -109,7 +110,7 @@ class Sorter:
         values, other = _sides(out, spare, x.size, self.word, segments) if is_wide else (out, out)
         counts = np.zeros((segments.count if is_float else 0, 4), np.int64)
         if is_float:
-            segments.each(_loop(loops.copy_without_specials, self.family), x, values, counts, mirror)
+            segments.each(_loop(copy_without_specials, self.family), x, values, counts, mirror)
         if only_falls:
             segments.each(_copy, x.reshape(-1, segments.length)[:, ::-1], out)
         elif is_wide:
@@ -121,7 +122,7 @@ class Sorter:
         else:
             self._sort_narrow_values(x, out, spare, segments)
         if counts[:, 2:].any():
-            segments.each(_loop(loops.restore_specials, self.family), x, out, counts)
+            segments.each(_loop(restore_specials, self.family), x, out, counts)
 
     def _sort_narrow_values(self, x: Any, out: Any, spare: Any, segments: Segments) -> None:
         """On most processors NumPy has no vectorised sort for these. Only short lines are not counted."""

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from kernelbay_array_api._arguments import DType
-from kernelbay_array_api._sorting.keys import decoder, encoder, infinity_of, sign_of, word_of
+from kernelbay_array_api._sorting.keys import decoder, encoder, word_of
 from kernelbay_cpu import kit
 
 BUCKET = np.dtype(np.uint16)
 _INDEX, _WIDE = np.dtype(np.int64), np.dtype(np.uint64)
-_SEGMENTS = [int] * 4
+SEGMENTS = [int] * 4
+"""The types of `length`, `step`, `first` and `last`."""
 _COMPARED = 2048
 """The neighbours that are compared before `direction` sees whether it can stop."""
 _MOVES = 16
@@ -23,7 +24,7 @@ _MOVES = 16
 
 
 @kit.inlined
-def _segment(number: int, size: int, length: int, step: int) -> tuple[int, int, int]:
+def segment(number: int, size: int, length: int, step: int) -> tuple[int, int, int]:
     """Return where a segment starts, how many elements it has, and where its line starts."""
     start = number * step
     return start, min(step, size - start), start if step == length else 0
@@ -37,7 +38,7 @@ def direction(dtype: DType) -> Any:
     def run(x: Any, seen: Any, flip: Any, length: int, step: int, first: int, last: int) -> None:
         rises = falls = False
         for number in range(first, last):
-            start, count, line = _segment(number, x.size, length, step)
+            start, count, line = segment(number, x.size, length, step)
             for i in range(max(start, line + 1), start + count, _COMPARED):
                 before = kit.at(x, i - 1)
                 for k in range(min(_COMPARED, start + count - i)):
@@ -50,7 +51,7 @@ def direction(dtype: DType) -> Any:
         if rises or falls:
             seen[0 if rises else 1] = True
 
-    return run, [kit.array(word), kit.array(bool), word, *_SEGMENTS]
+    return run, [kit.array(word), kit.array(bool), word, *SEGMENTS]
 
 
 @kit.kernel
@@ -66,7 +67,7 @@ def extent(dtype: DType) -> Any:
             low, high, differing = min(low, own), max(high, own), word(differing | word(own ^ some))
         found[first, 0], found[first, 1], found[first, 2] = low, high, differing
 
-    return run, [kit.array(word), kit.array(_WIDE, 2), word_of(dtype), *_SEGMENTS]
+    return run, [kit.array(word), kit.array(_WIDE, 2), word_of(dtype), *SEGMENTS]
 
 
 @kit.kernel
@@ -82,13 +83,13 @@ def pack(dtype: DType, key_dtype: DType) -> Any:
         mask, right, left = packed((1 << bits) - 1), word(shift & word_shifts), packed(bits & key_shifts)
         together = 1 if bits else last - first
         for number in range(first, last, together):
-            start, _, line = _segment(number, x.size, length, step)
+            start, _, line = segment(number, x.size, length, step)
             source, target = kit.at(x, start), kit.at(keys, start)
             for i in range(min(together * step, x.size - start)):
                 own = packed(word(key(source[i], flip) - low) >> right)
                 target[i] = packed(own << left) | (packed(start - line + i) & mask)
 
-    return run, [kit.array(word), kit.array(key_dtype), *[word_of(dtype)] * 2, int, int, *_SEGMENTS]
+    return run, [kit.array(word), kit.array(key_dtype), *[word_of(dtype)] * 2, int, int, *SEGMENTS]
 
 
 @kit.kernel
@@ -102,7 +103,7 @@ def unpack(dtype: DType) -> Any:
         for i in range(min(last * step, out.size) - first * step):
             target[i] = bits(word(word(word(source[i]) << left) + low), flip)
 
-    return run, [kit.array(np.uint32), kit.array(word), *[word_of(dtype)] * 2, int, *_SEGMENTS]
+    return run, [kit.array(np.uint32), kit.array(word), *[word_of(dtype)] * 2, int, *SEGMENTS]
 
 
 @kit.kernel
@@ -116,7 +117,7 @@ def settle(dtype: DType) -> Any:
     ) -> None:  # fmt: skip
         apart = np.uint64(1 << bits)
         for number in range(first, last):
-            start, count, line = _segment(number, x.size, length, step)
+            start, count, line = segment(number, x.size, length, step)
             values, packed, out = kit.at(x, line), kit.at(keys, line), kit.at(indices, line)
             i, stop = start - line, start - line + count
             while 0 < i < stop and packed[i] ^ packed[i - 1] < apart:  # an earlier segment has this tie
@@ -139,65 +140,7 @@ def settle(dtype: DType) -> Any:
                         failed[0] = True
                         return
 
-    return run, [kit.array(word), kit.array(_WIDE), kit.array(_INDEX), kit.array(bool), word, int, *_SEGMENTS]
-
-
-@kit.kernel
-def copy_without_specials(dtype: DType) -> Any:
-    """Copy floats with `mirror` for their sign, but with one zero for both and with infinity for NaN.
-
-    NumPy's sort may lose a zero's sign and a NaN's payload. For `restore_specials`, this counts each
-    segment's elements that come before the zeros, its zeros, its NaNs and its negative zeros.
-    """
-    word, tally = word_of(dtype).type, np.uint32
-    sign, rest, infinity = word(sign_of(dtype)), word(sign_of(dtype) - 1), word(infinity_of(dtype))
-
-    def run(
-        x: Any, out: Any, counts: Any, mirror: Any, length: int, step: int, first: int, last: int
-    ) -> None:
-        for number in range(first, last):
-            start, count, _ = _segment(number, x.size, length, step)
-            source, target = kit.at(x, start), kit.at(out, start)
-            before = zeros = nans = negative_zeros = tally(0)
-            for i in range(count):
-                bits = source[i]
-                is_zero, is_nan = word(bits & rest) == 0, word(bits & rest) > infinity
-                target[i] = plain = infinity if is_nan else mirror if is_zero else word(bits ^ mirror)
-                before, zeros = tally(before + tally(plain > sign)), tally(zeros + tally(is_zero))
-                nans, negative_zeros = (
-                    tally(nans + tally(is_nan)),
-                    tally(negative_zeros + tally(bits == sign)),
-                )
-            counts[number, 0], counts[number, 1] = before, zeros
-            counts[number, 2], counts[number, 3] = nans, negative_zeros
-
-    return run, [kit.array(word), kit.array(word), kit.array(_INDEX, 2), word_of(dtype), *_SEGMENTS]
-
-
-@kit.kernel
-def restore_specials(dtype: DType) -> Any:
-    """Put the zeros and the NaNs into the sorted result as they were, and in their order."""
-    word = word_of(dtype).type
-    rest, infinity = word(sign_of(dtype) - 1), word(infinity_of(dtype))
-
-    def run(x: Any, out: Any, counts: Any, length: int, step: int, first: int, last: int) -> None:
-        for number in range(first, last):
-            start, count, line = _segment(number, x.size, length, step)
-            zeros, nans = line, line + length
-            for other in range(number, number + 1) if step == length else range(len(counts)):
-                zeros += counts[other, 0] + (counts[other, 1] if other < number else 0)
-                nans -= counts[other, 2] if other >= number else 0
-            # Every element is written to the next free place, which only a wanted one then keeps.
-            source, target, i, stop = kit.at(x, start), kit.at(out, 0), 0, zeros + counts[number, 1]
-            while zeros < stop and i < count:
-                target[zeros] = bits = source[i]
-                zeros, i = zeros + int(word(bits & rest) == 0), i + 1
-            i, stop = 0, nans + counts[number, 2]
-            while nans < stop and i < count:
-                target[nans] = bits = source[i]
-                nans, i = nans + int(word(bits & rest) > infinity), i + 1
-
-    return run, [kit.array(word), kit.array(word), kit.array(_INDEX, 2), *_SEGMENTS]
+    return run, [kit.array(word), kit.array(_WIDE), kit.array(_INDEX), kit.array(bool), word, int, *SEGMENTS]
 
 
 @kit.kernel
@@ -209,7 +152,7 @@ def number_in_order(dtype: DType) -> Any:
         x: Any, out: Any, flip: Any, reverse: bool, length: int, step: int, first: int, last: int
     ) -> None:
         for number in range(first, last):
-            start, count, line = _segment(number, x.size, length, step)
+            start, count, line = segment(number, x.size, length, step)
             values, indices = kit.at(x, line), kit.at(out, line)
             i, stop = start - line, start - line + count
             if not reverse:
@@ -227,7 +170,7 @@ def number_in_order(dtype: DType) -> Any:
                 for k in range(1, i - begin):
                     indices[length - i + k] = begin + k
 
-    return run, [kit.array(word), kit.array(_INDEX), word, bool, *_SEGMENTS]
+    return run, [kit.array(word), kit.array(_INDEX), word, bool, *SEGMENTS]
 
 
 @kit.kernel
@@ -237,14 +180,14 @@ def histogram() -> Any:
     def run(keys: Any, table: Any, length: int, step: int, first: int, last: int) -> None:
         most = table.shape[1] - 1
         for number in range(first, last):
-            start, count, _ = _segment(number, keys.size, length, step)
+            start, count, _ = segment(number, keys.size, length, step)
             source, counts = kit.at(keys, start), kit.at(table, number * table.shape[1])
             for bucket in range(table.shape[1]):
                 counts[bucket] = 0
             for i in range(count):
                 counts[min(np.int64(source[i]), most)] += 1
 
-    return run, [kit.array(BUCKET), kit.array(_INDEX, 2), *_SEGMENTS]
+    return run, [kit.array(BUCKET), kit.array(_INDEX, 2), *SEGMENTS]
 
 
 @kit.kernel
@@ -267,7 +210,7 @@ def accumulate() -> Any:
 def distribute() -> Any:
     def run(keys: Any, out: Any, table: Any, length: int, step: int, first: int, last: int) -> None:
         for number in range(first, last):
-            start, count, line = _segment(number, keys.size, length, step)
+            start, count, line = segment(number, keys.size, length, step)
             source, target = kit.at(keys, line), kit.at(out, line)
             places = kit.at(table, number * table.shape[1])
             for i in range(start - line, start - line + count):
@@ -275,7 +218,7 @@ def distribute() -> Any:
                 place = places[bucket]
                 places[bucket], target[place] = place + 1, i
 
-    return run, [kit.array(BUCKET), kit.array(_INDEX), kit.array(_INDEX, 2), *_SEGMENTS]
+    return run, [kit.array(BUCKET), kit.array(_INDEX), kit.array(_INDEX, 2), *SEGMENTS]
 
 
 @kit.kernel
@@ -289,7 +232,7 @@ def fill(dtype: DType) -> Any:
     ) -> None:
         buckets = table.shape[1]
         for number in range(first, last):
-            start, count, line = _segment(number, out.size, length, step)
+            start, count, line = segment(number, out.size, length, step)
             places, stop = kit.at(table, number * buckets if step == length else 0), start + count
             for bucket in range(buckets):
                 end = min(line + places[bucket + 1], stop) if bucket + 1 < buckets else stop
@@ -302,7 +245,7 @@ def fill(dtype: DType) -> Any:
                         target[k] = value
                 start = max(start, end)
 
-    return run, [kit.array(_INDEX, 2), kit.array(word), *[word_of(dtype)] * 2, int, *_SEGMENTS]
+    return run, [kit.array(_INDEX, 2), kit.array(word), *[word_of(dtype)] * 2, int, *SEGMENTS]
 
 
 @kit.kernel
