@@ -37,7 +37,7 @@ def _condition_of_power(x: HostArray, y: Any) -> Any:
     return 1 + sizes(y * np.log(precise(x))) if x.dtype.kind == "c" else 1
 
 
-def _magnitude_of_logaddexp(x: HostArray, y: Any) -> HostArray:
+def _magnitude_of_logaddexp(x: HostArray, y: Any) -> Any:
     """The result may be near 0, where rounding an operand would change it by far more than its own size."""
     result = np.logaddexp(precise(x), y)
     return sizes(result) + sizes(x * np.exp(x - result)) + sizes(y * np.exp(y - result))

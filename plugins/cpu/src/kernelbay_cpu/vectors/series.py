@@ -3,16 +3,18 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from kernelbay_cpu.vectors.values import DType, Value
 
+_Choice = TypeVar("_Choice")
+
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068001")
 
 
-def by_precision(x: Value, single: int, double: int) -> int:
+def by_precision(x: Value, single: _Choice, double: _Choice) -> _Choice:
     return single if x.dtype.itemsize == 4 else double
 
 
