@@ -12,6 +12,7 @@ from numpy.linalg import LinAlgError
 
 from kernelbay.plugin import ArraySpec, Call, Checks, Cost, Op, apply
 from kernelbay_array_api._arguments import DType
+from kernelbay_array_api._linalg import tall
 
 Specs = tuple[ArraySpec, ...]
 
@@ -179,8 +180,8 @@ OPS = (
     EIGVALS := _declare("eigvals", lambda x: _eig(x)[:1], np.linalg.eigvals, 10),
     EIGH := _declare("eigh", _eigh, np.linalg.eigh, 9),
     EIGVALSH := _declare("eigvalsh", lambda x: _eigh(x)[:1], np.linalg.eigvalsh, 4 / 3),
-    QR := _declare("qr", _qr, np.linalg.qr, 8 / 3, square=False),
-    SVD := _declare("svd", _svd, np.linalg.svd, 21, square=False),
+    QR := _declare("qr", _qr, tall.qr, 8 / 3, square=False),
+    SVD := _declare("svd", _svd, tall.svd, 21, square=False),
     SVDVALS := _declare("svdvals", lambda x: _svd(x)[1:2], np.linalg.svdvals, 8 / 3, square=False),
     PINV := _declare("pinv", _pinv, np.linalg.pinv, 23, square=False, second="rtol"),
     MATRIX_RANK := _declare("matrix_rank", _matrix_rank, _rank_on_host, 8 / 3, square=False, second="rtol"),
