@@ -76,7 +76,7 @@ def strided_call(*operands):
 def test_transposed_and_sliced_matrices_are_multiplied_where_they_are(dtype):
     rng, layouts = np.random.default_rng(4), ["", "transposed", "sliced", "transposed sliced reversed"]
     runtime = SimpleNamespace(pool=Pool(3), capabilities=kb.device("cpu").capabilities)
-    sizes = [(5, 6, 7), (1, 700, 500), (500, 700, 1), (210, 70, 90), (9, 1, 8), (5, 4500, 6)]
+    sizes = [(5, 6, 7), (1, 700, 500), (500, 700, 1), (210, 70, 90), (9, 1, 8), (5, 4500, 6), (1030, 50, 6)]
     for (m, k, n), batch in itertools.product(sizes, [(1, 1), (3, 1), (3, 3)]):
         a, b = rng.integers(-2, 3, (batch[0], m, k)), rng.integers(-2, 3, (batch[1], k, n))
         expected = a.astype(float) @ b

@@ -170,3 +170,13 @@ def test_elements_past_two_to_the_31_are_reached():
     assert kb.max(x.reshape(shape), axis=0)[-1] == 7
     assert kb.gather(x, np.full(200_000, x.size - 1))[-1] == 7
     assert kb.max_pool2d(x.reshape(1, *shape), (shape[0], 2))[0, 0, -1] == 7
+
+
+@pytest.mark.parametrize("shape", [(255, 5), (256, 2), (300, 16), (300, 17), (40_000, 5)])
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float64", "complex64"])
+def test_without_the_compiler_many_short_rows_give_numpys_answers(shape, dtype, configure):
+    configure(cpu={"jit": False})
+    x = np.random.default_rng(0).integers(-3, 100, shape).astype(dtype)
+    for name in ("sum", "max", "min"):
+        got, want = getattr(kb, name)(x, axis=1, device="cpu"), getattr(np, name)(x, axis=1)
+        np.testing.assert_array_equal(got, want, strict=True)

@@ -32,6 +32,9 @@ _LIBRARY_FACTOR = 10
 _PATIENCE = {"queued": 20.0, "declined": 2.0, "broken": 0.0, "crashed": math.inf}
 # Looking for a kernel's file and for the child takes some 0.2 ms, which is 1% of this.
 _POLL_SECONDS = 0.02
+# A loop may hold dozens of small calls that each look, which tripled the time of a logistic regression. So a
+# small call pauses four times as long each time, up to this factor.
+_LONGEST_PAUSE = 32
 
 _total_cost = 0.0
 _costs: defaultdict[Variant, float] = defaultdict(float)
@@ -92,7 +95,7 @@ class PendingLaunch:
         self._prepare_kernel, self._prepare_stand_in = prepare_kernel, functools.cache(prepare_stand_in)
         self._in_place = len(call.inputs) if isinstance(call.structure, Elementwise) else 0
         self._attempt: Attempt | None = None
-        self._next_poll = 0.0
+        self._next_poll, self._pause = 0.0, 1
         # A partial can be pointed at another function, and forwards to it in C. So whoever holds this launch
         # reaches the kernel at no cost. This list keeps the old function alive in case that is running.
         self._targets: list[Launch] = [self._run]
@@ -173,7 +176,8 @@ class PendingLaunch:
         missing = attempt.missing
         arrived = sum(map(self._obtain, missing)) == len(missing)  # `all` would queue only the first
         if not arrived:
-            self._next_poll = time.monotonic() + _POLL_SECONDS
+            self._next_poll = time.monotonic() + _POLL_SECONDS * self._pause
+            self._pause = 1 if self._large else min(4 * self._pause, _LONGEST_PAUSE)
         return arrived
 
     def _obtain(self, variant: Variant) -> bool:

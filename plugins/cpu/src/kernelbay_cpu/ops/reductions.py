@@ -30,6 +30,8 @@ _FLOATS_COMPILED_FROM, _INTEGERS_COMPILED_FROM = 1 << 13, 1 << 8
 _ROWS_COMPILED_FROM, _MANY_ROWS = 1 << 8, {"add": 33, "max": 16, "min": 16, "argmax": 32}
 # Each dtype has kernels of its own, so only calls this large wait for those of any but float32 and float64.
 _OTHERS_COMPILED_FROM = 1 << 16
+# NumPy starts its loop anew for each row, which took 140 ns in a maximum. Many short ones are transposed.
+_SHORT_ROW, _MANY_SHORT_ROWS = 16, 256
 # How many rows NumPy may add one after another. The rounding error grows with it.
 _CHAIN = 32
 # The elements of a row, or the rows, in a compiled chunk. They bound the rounding error too.
@@ -147,6 +149,10 @@ def total(x: Array, dtype: DType) -> Array:
 def _in_numpy(name: str, shape: Shape, dtype: DType) -> Reducer:
     if name == "argmax":
         return lambda x, out: x.argmax(1, out)
+    outer, length, inner = shape
+    if inner == 1 and 1 < length <= _SHORT_ROW and outer >= _MANY_SHORT_ROWS:
+        across = _in_numpy(name, (1, length, outer), dtype)
+        return lambda x, out: across(np.ascontiguousarray(x.T), out.T)
     if name != "add":
         extreme = (np.maximum if name == "max" else np.minimum).reduce
         return lambda x, out: extreme(x, 1, out=out)
