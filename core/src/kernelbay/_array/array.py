@@ -14,6 +14,7 @@ from kernelbay._array.methods import Methods
 from kernelbay._array.numpy_functions import ArrayFunction
 from kernelbay._array.operators import Operators
 from kernelbay._base.bounded import remember
+from kernelbay._base.compiles import stand_ins_allowed
 from kernelbay._base.dtypes import DType, canonical
 from kernelbay._base.errors import NotSupportedError
 from kernelbay._base.lifecycle import when_stale
@@ -61,7 +62,7 @@ class Array(Methods, Conversions, Operators):
 
     @property
     def device(self) -> Device:
-        return Device(self._storage.session.record)
+        return Device(self._storage.allocation.session.record, True)
 
     @property
     def buffer(self) -> Buffer:
@@ -89,9 +90,9 @@ class Array(Methods, Conversions, Operators):
         self._storage.region()
         record = self._storage.session.record
         if specs.matches(specs.terms(text)[0], record) and specs.select(text, [record]):
-            noting_name(self._storage.session, text)
+            noting_name(self._storage.session, spec)
             return self
-        session = noting_name(home_for(text, self.dtype), text)
+        session = noting_name(home_for(text, self.dtype), spec)
         if session is self._storage.session:
             return self
         moved = self._empty(session, self._spec)
@@ -318,9 +319,12 @@ def _writing() -> ModuleType:
     return writing
 
 
-def noting_name(session: Session, spec: str) -> Session:
+def noting_name(session: Session, spec: Spec) -> Session:
     """Return the session of an Array that `spec` placed, and note whether that named the device."""
-    if not session.named and not specs.is_automatic(spec):
+    if session.named or specs.is_automatic(str(spec)):
+        return session
+    # Code for the array API standard passes `device=x.device` everywhere, though its user has named nothing.
+    if not (isinstance(spec, Device) and spec._of_array and stand_ins_allowed.get()):
         session.note_named()
     return session
 

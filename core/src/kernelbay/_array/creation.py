@@ -122,7 +122,7 @@ def zeros(
 
 def _home(device: Spec | None, dtype: DType) -> Session:
     spec = ambient_spec() if device is None else spec_text(device)
-    return noting_name(home_for(spec, dtype), spec)
+    return noting_name(home_for(spec, dtype), spec if device is None else device)
 
 
 def _reduce(array: Array) -> tuple[Any, tuple[Any, ...]]:

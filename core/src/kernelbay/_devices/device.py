@@ -35,11 +35,12 @@ class Device:
     True
     """
 
-    __slots__ = ("_id", "_record")
+    __slots__ = ("_id", "_of_array", "_record")
 
-    def __init__(self, record: DeviceRecord) -> None:
+    def __init__(self, record: DeviceRecord, _of_array: bool = False) -> None:
         self._record = record
         self._id = record.info.id
+        self._of_array = _of_array
 
     @property
     def id(self) -> str:
