@@ -52,7 +52,7 @@ def copy_of(values: HostArray, session: Session, array_type: type[Any]) -> Any:
 
 
 @functools.lru_cache(1024)
-def array_maker(session: Session, array_type: type[Any], shape: Axes, dtype: DType) -> Callable[[], Any]:
+def _array_maker(session: Session, array_type: type[Any], shape: Axes, dtype: DType) -> Callable[[], Any]:
     """Return a function that makes an Array of a spare block, if there is one, and sets its `_operand`."""
     spec = ArraySpec(shape, dtype)
     nbytes, spares = spec.nbytes, session.pool.spares
@@ -93,4 +93,6 @@ def array_maker(session: Session, array_type: type[Any], shape: Axes, dtype: DTy
     return new_array
 
 
-when_stale(array_maker.cache_clear)
+when_stale(_array_maker.cache_clear)
+# mypy takes a class for unhashable if its instances are, and so would refuse the cache's own signature.
+array_maker: Callable[[Session, Any, Axes, DType], Callable[[], Any]] = _array_maker
