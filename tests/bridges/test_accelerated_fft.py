@@ -52,6 +52,15 @@ def test_each_transform_gives_scipys_results_and_errors(name):
     assert only_row(acceleration)[::3] == (f"scipy.fft.{name}", "cpu:0", pytest.approx(0, abs=1e-14))
 
 
+def test_a_transform_that_may_overwrite_its_input_leaves_what_scipy_leaves():
+    plain, accelerated = X + 1j, X + 1j
+    scipy.fft.fft(plain, overwrite_x=True)
+    with at_every_size(verify=True) as acceleration:
+        scipy.fft.fft(accelerated, overwrite_x=True)
+    np.testing.assert_array_equal(accelerated, plain)
+    assert acceleration.report().agrees
+
+
 def test_the_rest_of_scipy_gains_too():
     expected = scipy.signal.fftconvolve(X, X)
     with at_every_size() as acceleration:

@@ -14,9 +14,27 @@ def work(_):
     import numpy as np  # SciPy's own median raises IndexError for these labels
     return median([1, 5, 2] * 90, np.uint8([254, 254, 255] * 90), [254, 255]).tolist()
 
-def in_pool(method):
+def in_pool(method, task=work):
     with multiprocessing.get_context(method).Pool(1) as pool:
-        return pool.map(work, range(2))
+        return pool.map(task, range(2))
+
+def after_a_block(_):
+    import kernelbay as kb
+    with kb.accelerate():
+        pass
+    return work(_)
+
+def in_workers_worker():
+    from concurrent.futures import ProcessPoolExecutor
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(in_pool, "spawn").result()
+
+def in_inner_block():
+    import kernelbay as kb
+    with kb.accelerate(verify=True) as inner:
+        results = in_pool("fork", after_a_block)
+    assert [row.calls for row in inner.report().rows] == [2]
+    return results
 
 def in_joblib():
     from joblib import Parallel, delayed
@@ -34,7 +52,15 @@ LAUNCHER = "import sys; from kernelbay._cli.main import main; sys.exit(main())"
 
 
 @pytest.mark.parametrize(
-    "call", ["in_pool('fork')", "in_pool('spawn')", "in_pool('forkserver')", "in_joblib()", "in_dask()"]
+    "call",
+    [
+        "in_pool('fork')",
+        "in_pool('forkserver')",
+        "in_workers_worker()",
+        "in_inner_block()",
+        "in_joblib()",
+        "in_dask()",
+    ],
 )
 def test_workers_are_accelerated_and_their_calls_are_reported(tmp_path, call):
     (tmp_path / "script.py").write_text(SCRIPT)

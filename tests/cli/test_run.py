@@ -120,6 +120,19 @@ def test_verify_fails_only_where_the_results_differ_and_says_why(tmp_path, first
     assert (tmp_path / "result.txt").read_text() == "1.0"
 
 
+def test_the_devices_that_were_found_before_are_known_to_a_script_in_any_folder(tmp_path):
+    (tmp_path / "app").mkdir()
+    source = "from kernelbay._registry.inventory import inventory; print(inventory._installed is not None)"
+    name = script(tmp_path / "app", source)
+    assert run(KERNELBAY[:1], cwd=tmp_path, **NO_DRIVERS)[0] == 0
+    assert run(KERNELBAY, f"app/{name}", cwd=tmp_path, **NO_DRIVERS) == (0, "True\n", "")
+
+
+def test_a_replaced_function_can_be_called_as_the_program_exits(tmp_path):
+    source = "import atexit; from scipy.ndimage import sobel; atexit.register(sobel, [1.0])"
+    assert run(KERNELBAY, "-c", source, cwd=tmp_path) == (0, "", "")
+
+
 def test_on_an_empty_cache_scipy_answers_and_no_broken_plugin_stops_the_script(tmp_path):
     install(tmp_path / "site", "crashing", "import os; os.abort()")
     install(tmp_path / "site", "raising", "", module="unused")

@@ -25,13 +25,15 @@ def run(program: list[str], form: str | None, report: bool, verify: bool) -> int
     if form is None and name != "-" and not is_package and not os.access(name, os.R_OK):
         print(f"kernelbay: can't open the file {os.path.abspath(name)!r}", file=sys.stderr)
         return 2
+    # This comes before the program's folder is on the path. There, its modules could hide the standard ones,
+    # and each change to the folder would make Kernelbay forget which devices it has found.
+    ending = _Ending(watch_workers(verify=verify)) if report or verify else None
+    if ending is None:
+        accelerate()
     sys.argv[:] = [form or name, *program[1:]]
     _set_path(name, form, is_package=is_package)
     main = sys.modules["__main__"] = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={}, __loader__=BuiltinImporter)
-    ending = _Ending(watch_workers(verify=verify)) if report or verify else None
-    if ending is None:
-        accelerate()
     try:
         if form == "-m" or is_package:  # this is the function that `python` itself calls
             runpy._run_module_as_main(name if form else "__main__", bool(form))  # type: ignore[attr-defined]

@@ -6,13 +6,14 @@ import sys
 import time
 from collections.abc import Callable
 from itertools import permutations
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelbay._base import compiles
 from kernelbay._base.cached import cached_property
-from kernelbay._base.context import Scope, scope
+from kernelbay._base.context import Scope, fallback_policy, scope
 from kernelbay._base.settings import default_spec
 from kernelbay._bridges.acceleration import tallies, worth
 from kernelbay._bridges.acceleration.arguments import Parameters, unusual_dtype
@@ -55,7 +56,7 @@ class Replaced:
         def function(*args: Any, **kwargs: Any) -> Any:
             start, reason = _clock(), None
             try:
-                if tallies.running and not _is_ours(sys._getframe(1).f_globals):
+                if tallies.running and not _is_ours(sys._getframe().f_back):
                     verdict = self._judge(args, kwargs)
                     outcome = verdict if isinstance(verdict, str) else self._replace(verdict, args, kwargs)
                     if not isinstance(outcome, str):
@@ -133,7 +134,10 @@ class Replaced:
         try:
             compiles.replacing.set(call)
             own = outer or Scope(default_spec(), None)
-            scope.set(own._replace(replaces="waiting" if call.waits else "plainly"))
+            fallback = fallback_policy()
+            if fallback == "warn":  # the program expects no warning, and the original is a silent fallback
+                fallback = "allow" if accepted.corrects else "error"
+            scope.set(own._replace(fallback=fallback, replaces="waiting" if call.waits else "plainly"))
             start, stand_ins = _clock(), compiles.this_thread.stand_ins
             result = self.replacement.function(*args, **kwargs)
             device = ", ".join(sorted(call.devices)) or "the host"
@@ -149,7 +153,7 @@ class Replaced:
         """Run the original on `copies` of the arguments, and compare what both returned and changed."""
         replacement, start = self.replacement, _clock()
         try:
-            magnitude = replacement.magnitude(arguments) if replacement.magnitude else 0.0
+            magnitude = float(replacement.magnitude(arguments)) if replacement.magnitude else 0.0
             start = _clock()
             theirs = self.original(*copies[0], **copies[1])
             seconds = _clock() - start
@@ -159,18 +163,24 @@ class Replaced:
             return Comparison(_clock() - start, np.inf, False), f"verifying raised {described(error)}"
 
 
-def _is_ours(names: dict[str, Any]) -> bool:
+def _is_ours(caller: FrameType | None) -> bool:
     """Host versions and references call the originals by their public names, and must reach them."""
-    return str(names.get("__name__")).partition(".")[0] in State.own_packages
+    name = caller and caller.f_globals.get("__name__")  # what `atexit` calls has no caller
+    return str(name).partition(".")[0] in State.own_packages
 
 
 def _arrays(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
     return [x for x in (*args, *kwargs.values()) if isinstance(x, np.ndarray)]
 
 
+def _is_writable(x: Any) -> bool:
+    """For a result of `np.broadcast_arrays`, `flags.writeable` would warn."""
+    return not x.__array_interface__["data"][1]
+
+
 def _overlapping(arrays: list[Any]) -> list[Any]:
     """Return the arrays that a call may write to while it reads them under another name."""
     pairs = permutations(arrays, 2)
     return list(
-        {id(x): x for x, other in pairs if x.flags.writeable and np.may_share_memory(x, other)}.values()
+        {id(x): x for x, other in pairs if np.may_share_memory(x, other) and _is_writable(x)}.values()
     )

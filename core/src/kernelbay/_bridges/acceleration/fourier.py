@@ -61,6 +61,8 @@ def _obstacle(arguments: Arguments) -> str | None:
     workers, axes = arguments["workers"], arguments.get("axes")
     if workers is not None and not (type(workers) is int and (workers > 0 or workers == -1)):
         return "workers is unusual"
+    if arguments["overwrite_x"] and np.iscomplexobj(arguments["x"]):
+        return "SciPy may leave the result in x"
     if axes is not None and not 0 < np.size(axes) == np.unique(np.mod(axes, arguments["x"].ndim)).size:
         return "axes is empty, or has an axis twice"
     return "the program has chosen a backend for scipy.fft" if _has_other_backend() else None

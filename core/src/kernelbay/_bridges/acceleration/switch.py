@@ -30,7 +30,7 @@ _extension: "list[Acceleration]" = []
 class Acceleration:
     """What `kb.accelerate` returns. Leaving it as a context manager undoes that call."""
 
-    def __init__(self, *, verify: bool, journals: str | None = None) -> None:
+    def __init__(self, *, verify: bool, journals: tuple[str, ...] = ()) -> None:
         self._verifies, self._journals = verify, journals
         self._tally: Tally = {}
         with _lock:
@@ -53,8 +53,8 @@ class Acceleration:
             if self not in _active:
                 return
             _active.remove(self)
-            wanted = [each._since._tally for each in _active]
-            tallies.running[:] = [t for t in tallies.running if any(t is tally for tally in wanted)]
+            if not any(each._since is self._since for each in _active):
+                tallies.running[:] = [tally for tally in tallies.running if tally is not self._since._tally]
             _settle()
             if not _active:
                 _turn_off()
@@ -64,7 +64,7 @@ class Acceleration:
 
         It covers the `with` block, or else all calls since acceleration was turned on.
         """
-        theirs = workers.read_journals(self._journals) if self._journals else []
+        theirs = workers.read_journals(self._journals[-1]) if self._journals else []
         return Report([self._since._tally, *theirs], tallies.notes)
 
     def __repr__(self) -> str:
@@ -95,7 +95,7 @@ def watch_workers(*, verify: bool) -> Acceleration:
         if os.getpid() == owner:  # and not a child that the program forked
             shutil.rmtree(folder, ignore_errors=True)
 
-    return Acceleration(verify=verify, journals=folder)
+    return Acceleration(verify=verify, journals=(folder,))
 
 
 def load_ipython_extension(shell: object) -> None:
@@ -120,6 +120,8 @@ def _turn_on() -> None:
 
 
 def _turn_off() -> None:
+    tallies.running.clear()
+    tallies.listeners.clear()
     imports.stop_watching()
     while _undo:
         _undo.pop()()
@@ -151,18 +153,21 @@ def _settle() -> None:
         imports.when_imported(_PROCESSES, lambda process: workers.start_with(process, *start))
 
 
-def _journals() -> str | None:
-    return next((each._journals for each in reversed(_active) if each._journals), None)
+def _journals() -> tuple[str, ...]:
+    """A worker reports to every block that it was started in."""
+    return tuple(folder for each in _active for folder in each._journals)
 
 
-def _start_worker(verify: bool, journals: str | None) -> None:
+def _start_worker(verify: bool, journals: tuple[str, ...]) -> None:
     Acceleration(verify=verify, journals=journals)
     _keep_journal()
 
 
 def _keep_journal() -> None:
-    if folder := _journals():
-        workers.Journal(folder)
+    if folders := _journals():
+        tally: Tally = {}
+        tallies.running[:] = [tally]
+        tallies.listeners[:] = [workers.Journal(folder, tally).write for folder in folders]
 
 
 after_fork(_keep_journal)

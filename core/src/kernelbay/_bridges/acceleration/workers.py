@@ -11,7 +11,6 @@ from types import ModuleType
 from typing import Any
 
 from kernelbay._base.lifecycle import fork_safe_lock
-from kernelbay._bridges.acceleration import tallies
 from kernelbay._bridges.acceleration.tallies import Key, Tally, Total
 
 _RECORD_BYTES = 4096
@@ -25,8 +24,14 @@ class _Start:
     def __init__(self, function: Callable[..., None], arguments: tuple[Any, ...]) -> None:
         self._call = function, arguments
 
-    def __reduce__(self) -> tuple[Callable[..., None], tuple[Any, ...]]:
-        return self._call
+    def __reduce__(self) -> tuple[Callable[..., "_Start"], tuple[Any, ...]]:
+        return _started, self._call
+
+
+def _started(function: Callable[..., None], arguments: tuple[Any, ...]) -> _Start:
+    """The result becomes the worker's own setting, which the workers that it starts copy in their turn."""
+    function(*arguments)
+    return _Start(function, arguments)
 
 
 def start_with(process: ModuleType, function: Callable[..., None] | None, *arguments: Any) -> None:
@@ -44,15 +49,12 @@ def start_with(process: ModuleType, function: Callable[..., None] | None, *argum
 class Journal:
     """Keeps a worker's counts up to date in a file, because pools kill their workers without warning."""
 
-    def __init__(self, folder: str) -> None:
-        self._folder, self._lock = folder, fork_safe_lock()
-        self._tally: Tally = {}
+    def __init__(self, folder: str, tally: Tally) -> None:
+        self._folder, self._tally, self._lock = folder, tally, fork_safe_lock()
         self._places: dict[Key, int] = {}
         self._file: int | None = None
-        tallies.running[:] = [self._tally]
-        tallies.listeners[:] = [self._write]
 
-    def _write(self, key: Key) -> None:
+    def write(self, key: Key) -> None:
         with self._lock, suppress(OSError, KeyError):  # the parent may have ended, and removed the folder
             record = json.dumps([*key, *astuple(self._tally[key])]).encode()
             if self._file is None:
@@ -63,7 +65,7 @@ class Journal:
 
 def read_journals(folder: str) -> list[Tally]:
     found = []
-    for path in Path(folder).iterdir():
+    for path in Path(folder).glob("*"):  # the folder is gone if the program asks as it exits
         data = path.read_bytes()
         records = [json.loads(data[at : at + _RECORD_BYTES]) for at in range(0, len(data), _RECORD_BYTES)]
         found.append({(name, device, reason): Total(*rest) for name, device, reason, *rest in records})
