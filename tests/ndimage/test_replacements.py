@@ -11,6 +11,7 @@ import kernelbay as kb
 import kernelbay_ndimage
 from kernelbay._bridges.acceleration.comparison import compare
 from kernelbay_ndimage._replacements.table import REPLACEMENTS
+from portable.variants import SINGLE, variant
 from support.acceleration import at_every_size, only_row
 
 RNG = np.random.default_rng(0)
@@ -44,6 +45,8 @@ def outcome(module, name, *args, **options):
         ("median", ([1, 5, 2] * 90, np.uint8([254, 254, 255] * 90), [254, 255]), {}, [3, 2]),
         ("maximum", ([1, 5, 2] * 90, np.uint8([254, 254, 255] * 90), [254, 255]), {}, [5, 2]),
         ("rank_filter", ([1, 9, 2, 8], -1), {"footprint": [1, 0, 1]}, [9, 2, 9, 8]),
+        ("shift", ([1, 2, 3], np.uint8([1])), {"order": 0}, [0, 1, 2]),
+        ("distance_transform_cdt", ([[0, 1], [1, 1]], np.ones((3, 3), int)), {}, [[0, 1], [1, 1]]),
         ("mean", (np.int64([2**62] * 4),), {}, 2.0**62),
         ("affine_transform", ([[1, 2], [3, 4]], [0, 1], [1, 0]), {"order": 1}, [[3, 4], [3, 4]]),
         ("correlate1d", (np.uint8([255, 0]).view(bool), [1]), {"output": float}, [1, 0]),
@@ -53,8 +56,15 @@ def test_a_tiny_call_that_scipy_gets_wrong_is_answered_rightly(name, args, optio
     with kb.accelerate():
         np.testing.assert_array_equal(getattr(ndimage, name)(*args, **options), right)
     with kb.accelerate(verify=True) as acceleration:
-        getattr(ndimage, name)(*args, **options)
+        outcome(ndimage, name, *args, **options)  # SciPy warns of some of its faults
     assert only_row(acceleration).reason.startswith("the original can be wrong here")
+
+
+def test_the_nearest_zeros_are_found_whatever_the_array_for_them_held():
+    indices = np.zeros((1, 3), np.int32)
+    with kb.accelerate():
+        ndimage.distance_transform_cdt([1, 1, 0], return_indices=True, indices=indices)
+    assert indices.tolist() == [[2, 2, 2]]
 
 
 def test_a_zoom_of_ones_is_ones_at_every_pair_of_lengths():
@@ -91,6 +101,25 @@ def test_a_large_window_does_not_get_scipys_table_of_offsets():
         ("binary_hit_or_miss", (IMAGE > 0.5,), {"output": np.empty(IMAGE.shape, bool)}),
         ("distance_transform_edt", (IMAGE > 0.5, 0), {}),
         ("median_filter", (IMAGE[0].astype("f2"), 3), {}),
+        ("distance_transform_edt", (IMAGE > 0.5, -1), {}),
+        ("sobel", (IMAGE,), {"output": ">f4"}),
+        ("sobel", (IMAGE,), {"cval": "1"}),
+        ("minimum_filter", (np.broadcast_to(np.uint8(1), 6),), {"footprint": [1, 0, 1, 0]}),
+        ("median_filter", (IMAGE, 3), {"cval": 1j}),
+        ("median_filter", (IMAGE, 3), {"output": complex}),
+        ("median_filter", (IMAGE[0].astype(">f8"), 3), {}),
+        ("maximum_filter1d", (IMAGE, 3), {"origin": 0.5}),
+        ("uniform_filter", (IMAGE, 3), {"mode": "constant", "cval": 1e20}),
+        ("grey_opening", (IMAGE.astype("f4"),), {"structure": IMAGE[:2, :2], "output": float}),
+        ("binary_erosion", (IMAGE.astype("f2"),), {}),
+        ("binary_erosion", (LABELS,), {"border_value": 0.5}),
+        ("binary_erosion", (LABELS,), {"mask": IMAGE}),
+        ("binary_closing", (LABELS,), {"iterations": 2, "output": np.zeros(IMAGE.shape)}),
+        ("zoom", (IMAGE, 2), {"grid_mode": True}),
+        ("spline_filter", (LABELS.astype("i4") << 29,), {"output": np.int32}),
+        ("fourier_ellipsoid", (IMAGE.astype(">f4"), 2), {}),
+        ("fourier_shift", (IMAGE, 2), {"output": complex}),
+        ("histogram", (IMAGE, 0, 1, 4, LABELS.astype("u1"), [-1, 1]), {}),
         ("gaussian_filter", (IMAGE, 1), {"mode": "no"}),
         ("gaussian_laplace", (IMAGE, 1), {"device": "cpu"}),
         ("gaussian_filter", (IMAGE,), {}),
@@ -103,6 +132,55 @@ def test_what_the_library_would_answer_otherwise_is_left_to_scipy(name, args, op
     with at_every_size() as acceleration:
         np.testing.assert_equal(outcome(ndimage, name, *args, **options), expected)
     assert only_row(acceleration).device is None
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "step", "is_taken"),
+    [
+        ("laplace", {}, 1, False),
+        ("gaussian_gradient_magnitude", {"sigma": 1}, 1, False),
+        ("white_tophat", {"size": 3}, 1, False),
+        ("shift", {"shift": 1, "order": 1}, 1, False),
+        ("sobel", {}, -1, False),
+        ("sobel", {}, 1, True),
+        ("median_filter", {"size": 3}, 1, True),
+    ],
+)
+def test_a_call_in_place_leaves_what_scipy_leaves(name, options, step, is_taken):
+    def left():
+        x = IMAGE.copy()
+        getattr(ndimage, name)(x, output=x if step == 1 else x[::step], **options)
+        return x
+
+    expected = left()
+    with at_every_size() as acceleration:
+        np.testing.assert_allclose(left(), expected, atol=1e-14)
+    assert bool(only_row(acceleration).device) == is_taken
+
+
+@pytest.mark.parametrize(("dtype", "reason"), [("u2", "can only approximate"), ("f8", "NotSupportedError")])
+def test_scipy_silently_answers_what_a_device_without_float64_cannot(configure, dtype, reason):
+    configure(fallback="warn")
+    image = (IMAGE * 60_000).astype(dtype)
+    expected = outcome(ndimage, "gaussian_filter", image, 1)
+    with variant("single", dtypes=SINGLE) as (device, _), at_every_size() as acceleration, kb.use(device):
+        np.testing.assert_equal(outcome(ndimage, "gaussian_filter", image, 1), expected)
+    assert only_row(acceleration).device is None
+    assert reason in only_row(acceleration).reason
+
+
+def test_verify_accepts_a_nan_among_the_weights_and_a_top_hat_that_is_all_rounding():
+    with at_every_size(verify=True) as acceleration:
+        ndimage.correlate1d(IMAGE, [1, np.nan])
+        ndimage.white_tophat(IMAGE.astype("f4"), structure=[[1.49230592]])
+    assert [row.agrees for row in acceleration.report().rows] == [True, True]
+
+
+def test_looking_at_a_broadcast_image_gives_no_warning():
+    image, _ = np.broadcast_arrays(IMAGE[0], IMAGE)
+    with at_every_size() as acceleration:
+        assert outcome(ndimage, "correlate", image, np.ones((3, 3)))[1] == set()
+    assert only_row(acceleration).device
 
 
 def test_another_librarys_array_is_left_to_scipy():

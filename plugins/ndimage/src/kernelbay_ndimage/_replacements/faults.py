@@ -22,7 +22,7 @@ _REFLECTING = ("reflect", "grid-mirror")
 
 def unclean_mask(arguments: Arguments) -> str | None:
     image = array(arguments)
-    if image.dtype.kind == "b" and image.view(np.uint8).max(initial=0) > 1:
+    if image.dtype.kind == "b" and largest(image.view(np.uint8)) > 1:
         return "it reads a true byte other than 1 as a number"
     return None
 
@@ -102,6 +102,12 @@ def resampling(arguments: Arguments) -> str | None:
     return (arguments["order"] == 0 and _wide_integers(array(arguments))) or unclean_mask(arguments)
 
 
+def shift(arguments: Arguments) -> str | None:
+    if any(isinstance(one, np.unsignedinteger) and one for one in each(arguments["shift"], 1)):
+        return "a shift of an unsigned type wraps when it is negated"
+    return resampling(arguments)
+
+
 def affine(arguments: Arguments) -> str | None:
     matrix = array(arguments, "matrix")
     if matrix.ndim == 1 and not matrix.all():
@@ -122,9 +128,11 @@ def zoom(arguments: Arguments) -> str | None:
     return resampling(arguments)
 
 
-def metric(arguments: Arguments) -> str | None:
-    if not isinstance(arguments["metric"], str) and array(arguments, "metric").dtype.kind == "f":
-        return "it reads the bytes of a metric of floats"
+def chamfer(arguments: Arguments) -> str | None:
+    if not isinstance(arguments["metric"], str) and array(arguments, "metric").itemsize > 1:
+        return "it reads each byte of a metric as an element"
+    if arguments["indices"] is not None:
+        return "it shuffles the old contents of indices"
     return None
 
 

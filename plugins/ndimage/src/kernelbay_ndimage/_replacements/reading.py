@@ -9,6 +9,8 @@ from kernelbay_ndimage._arguments import DType, HostArray, is_dtype
 
 Arguments: TypeAlias = dict[str, Any]
 
+_SEQUENCES = (tuple, list, range)
+
 
 def array(arguments: Arguments, name: str = "input") -> HostArray:
     """Return an argument as an array. A list is converted only once."""
@@ -26,7 +28,7 @@ def axes(arguments: Arguments) -> Sequence[int]:
 
 def each(value: Any, count: int) -> Sequence[Any]:
     """Accept one value for all the axes, or one for each."""
-    is_several = isinstance(value, tuple | list | range) or (type(value) is np.ndarray and value.ndim)
+    is_several = isinstance(value, _SEQUENCES) or (type(value) is np.ndarray and value.ndim)
     return value if is_several else (value,) * count
 
 
@@ -55,6 +57,8 @@ def largest(values: HostArray) -> Any:
         return 0
     if values.dtype.kind == "c":
         return np.abs(values).max().item()
+    if values.size <= 4096:  # these methods start several times as fast as `max` and `min`, but may copy
+        return max(values.item(values.argmax()), -values.item(values.argmin()))
     return max(values.max().item(), -values.min().item())
 
 
