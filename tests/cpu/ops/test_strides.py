@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import kernelbay as kb
 from kernelbay.plugin import ArraySpec, Call, Step
 from kernelbay_cpu import devices
 from kernelbay_cpu.ops import formulas, reductions, strides
@@ -107,6 +108,17 @@ def test_negation_is_right_at_the_strides_that_numpy_gets_wrong(dtype, step, run
     np.testing.assert_array_equal(run("negative", x, out), -x.copy())
     steps = (Step("negative", (0,), x.dtype),)
     np.testing.assert_array_equal(run("fused", x, out[::-1], steps=steps), -x.copy())
+
+
+@pytest.mark.parametrize("op", ["isnan", "isinf", "isfinite", "signbit"])
+def test_floats_are_classified_into_a_view_which_numpy_gets_wrong(op, configure):
+    configure(cpu={"jit": False})
+    x = np.resize(np.float32([1, np.nan, -np.inf, -2, 0]), 100)
+    for function in getattr(kb, op), kb.fuse(lambda x: getattr(np, op)(x)):
+        mask = kb.zeros(200, dtype=bool, device="cpu")
+        function(x, out=mask[::2])
+        np.testing.assert_array_equal(mask.numpy()[::2], getattr(np, op)(x))
+        assert not mask.numpy()[1::2].any()
 
 
 def test_windows_that_overlap_are_read_right(run):

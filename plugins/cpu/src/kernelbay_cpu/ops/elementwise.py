@@ -73,15 +73,22 @@ _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
 
 
-def _negative_into_view(x: Array, out: Array) -> None:
-    """NumPy 2.4 reads the wrong elements for some strides of `x`, if `out` is strided too."""
-    np.copyto(out, np.negative(x))
+def _through_copy(ufunc: np.ufunc) -> Loop:
+    return lambda x, out: np.copyto(out, ufunc(x))
+
+
+# With a strided `out`, NumPy 2.4 negates the wrong elements for some strides of `x`, and its tests of floats
+# leave most of `out` wrong.
+_FOR_VIEWS = {
+    ufunc.__name__: _through_copy(ufunc)
+    for ufunc in (np.negative, np.isnan, np.isinf, np.isfinite, np.signbit)
+}
 
 
 def loop_of(op: str, result: np.dtype[Any], *, strided: bool) -> Loop:
     if own := maths.FOR_KIND.get((op, result.kind)):
         return own
-    return _negative_into_view if strided and op == "negative" else LOOPS[op]
+    return _FOR_VIEWS[op] if strided and op in _FOR_VIEWS else LOOPS[op]
 
 
 @functools.cache
@@ -132,10 +139,8 @@ def _with_numpy(pool: Pool, call: Call, itemsizes: int) -> Launch:
         return lambda stream, condition, a, b, out: loop(condition, a, b, out)
 
     size = piece_size(result.size, pool.threads, least)
-    if (
-        call.op in ("where", "sigmoid") or (call.op, result.dtype.kind) in maths.FOR_KIND
-    ):  # they make temporary arrays
-        size = min(size, CACHED_PIECE)
+    if call.op in ("where", "sigmoid") or (call.op, result.dtype.kind) in maths.FOR_KIND:
+        size = min(size, CACHED_PIECE)  # these make temporary arrays
     shape, strides = strided_layout(call)
     short_rows = len(shape) == 2 and shape[1] < _SHORT_ROW and shape[0] > _LONG_ROW
     if short_rows and call.strides is None and (1, 0) not in strides:
