@@ -49,7 +49,7 @@ def _unusual_output(arguments: Arguments) -> str | None:
         for name, value in arguments.items():
             is_other = type(value) is np.ndarray and not (value is output and name in ("input", "output"))
             # An exact answer can take very long for strides that were made by hand, so the work is limited.
-            if is_other and np.shares_memory(value, output, max_work=1000):
+            if is_other and np.shares_memory(value, output, max_work=1000):  # type: ignore[arg-type]
                 return f"the output overlaps {name}"
     return None
 
