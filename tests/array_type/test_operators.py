@@ -16,7 +16,7 @@ N, M = np.int32([7, 0, 9, 2]), np.int32([2, 3, 1, 4])
 
 @pytest.fixture
 def released(toy):
-    """A backend with none of the later ops, nor `astype`, on which no fallback is allowed."""
+    """A backend with no op for `** // % & | ^ ~ << >>`, nor `astype`, on which no fallback is allowed."""
     device = toy(functions={"add": np.add}, dtypes=["?", "i4", "f4"]).device
     with kb.use(device, fallback="error"):
         yield device

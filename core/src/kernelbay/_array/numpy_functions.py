@@ -13,7 +13,7 @@ _CALLING_METHODS = frozenset(
     | {np.clip, np.round, np.around, np.real, np.imag, np.squeeze, np.swapaxes}
 )
 """The functions that prefer a method or attribute of their first argument. `np.transpose` is one too, but it
-has always given an Array."""
+gives a view of the Array."""
 
 
 class _WithoutMethods:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kernelbay._array.later_operators import operate
+from kernelbay._array.fallback_operators import operate
 from kernelbay._array.ufuncs import first_op_of, on_host, op_of
 from kernelbay._contract.ops import CATALOG, FIRST_OPS
 from kernelbay._dispatch.apply import WEAK, apply, apply_to_pair

@@ -1,4 +1,4 @@
-"""The operators whose ops came after the first release: `** // % & | ^ ~ << >>`.
+"""The operators that fall back on NumPy: `** // % & | ^ ~ << >>`.
 
 They work on every backend, whatever the fallback policy. A device that has no kernel for one runs NumPy on
 host copies.
