@@ -1,5 +1,7 @@
 """Finds the array API namespace, which a plugin supplies."""
 
+import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -57,4 +59,14 @@ def method(array: object) -> Callable[..., Any]:
     """Return an Array's `__array_namespace__`."""
     if _found.get(None) is None:
         needed_by("__array_namespace__", AttributeError)
+    if "xarray.core.dataarray" in sys.modules:
+        _support_xarray()
     return array_namespace
+
+
+@functools.cache
+def _support_xarray() -> None:
+    """xarray keeps whatever has a namespace, and looks for that before it works on an array."""
+    from kernelbay._array import xarray_support
+
+    xarray_support.install()
