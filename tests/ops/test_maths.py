@@ -6,6 +6,7 @@ References are in `longdouble`.
 
 import functools
 import math
+import operator
 import re
 from pathlib import Path
 
@@ -286,6 +287,25 @@ def test_one_negative_exponent_is_refused_where_the_result_would_be_an_integer()
             with pytest.raises(ValueError, match=r"negative integer power -1. Write the exponent as -1.0"):
                 kb.pow(base, exponent)
     assert kb.pow([2], -1.0) == kb.pow([2.0], -1) == kb.pow(np.uint64([2]), np.int64(-1)) == 0.5
+
+
+@pytest.mark.parametrize("power", [kb.pow, operator.pow])
+def test_a_fused_function_refuses_a_negative_number_as_exponent_and_truncates_for_an_array(power, configure):
+    configure(cpu={"jit": False})
+    fused, x = kb.fuse(lambda x, n: power(x, n)), np.array([1, 2, -1])
+    assert fused(x, 3, device="cpu").tolist() == [1, 8, -1]
+    with pytest.raises(ValueError, match="negative integer power"):
+        fused(x, -3, device="cpu")
+    for exponent in np.int64(-3), np.full(3, -3):
+        assert fused(x, exponent, device="cpu").tolist() == [1, 0, -1]
+
+
+def test_a_fused_function_s_own_numbers_are_checked_as_what_they_are_in_each_call(configure):
+    configure(cpu={"jit": False})
+    with pytest.raises(ValueError, match="negative integer power"):
+        kb.fuse(lambda x, n: x + kb.pow(n, -1))([1], 2)
+    fused = kb.fuse(lambda x, n: x ** (2**n - 1))
+    assert [fused([4], n, device="cpu").tolist() for n in (2, -1)] == [[64], [0.5]]
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f8"])

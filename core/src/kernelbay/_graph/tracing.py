@@ -321,9 +321,13 @@ def _within(pick: Callable[[int, int], int], bound: Any, limit: int) -> Any:
     return None if type(bound) is int and pick(bound, limit) == limit else bound
 
 
-def _natural(exponent: Any) -> Any:
-    if np.any(np.less(exponent, 0)):
-        raise ValueError("integers can't be raised to a negative integer power")
+def natural(exponent: Any) -> Any:
+    """Return an exponent for integers, unless it is negative. A `Number` is checked at each call."""
+    if isinstance(exponent, Number):
+        return Number.combine(natural, [exponent])
+    # A number may turn out a float in a later call, which is then traced anew.
+    if type(exponent) is not float and np.any(np.less(exponent, 0)):
+        raise ValueError("integers can't be raised to a negative integer power. Make the exponent a float.")
     return exponent
 
 
@@ -331,9 +335,7 @@ def _power(base: Any, exponent: Any) -> Traced:
     """Small constant powers are written in the first ops, which every backend's formulas know."""
     dtype = np.power.resolve_dtypes((_dtype(base), _dtype(exponent), None))[-1]
     if dtype.kind in "iu" and not isinstance(exponent, Traced):
-        exponent = (
-            Number.combine(_natural, [exponent]) if isinstance(exponent, Number) else _natural(exponent)
-        )
+        exponent = natural(exponent)
     if isinstance(exponent, Value) or np.ndim(exponent) or exponent not in (-1, 0.5, 1, 2, 3, 4):
         return _named("pow", base, exponent)
     x = as_traced(base, dtype)

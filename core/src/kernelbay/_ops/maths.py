@@ -13,12 +13,12 @@ from kernelbay._array.types import ArrayLike, DeviceLike, Out
 from kernelbay._base.dtypes import DType, floating
 from kernelbay._contract.ops import Op, Traits
 from kernelbay._dispatch.apply import apply
-from kernelbay._dispatch.arguments import Symbol
 from kernelbay._execution.operands import host_array
+from kernelbay._graph.tracing import Number, natural
 from kernelbay._ops import checks, maths_host
 from kernelbay._ops.elementwise_rules import Resolver, declare, types_of
 
-# A backend that was written before these ops can't have withheld them by name.
+# A released backend knows only the older names, so withholding those must cover these ops too.
 _TRAITS = Traits(withheld_with=("exp", "log", "sin", "cos"))
 
 
@@ -230,8 +230,8 @@ LOGADDEXP = _declare(logaddexp, np.logaddexp, flops=60)
 def pow(x1: ArrayLike, x2: ArrayLike, /, *, out: Out = None, device: DeviceLike = None) -> Any:
     """Return `x1 ** x2`, as `numpy.pow`. Integers wrap around.
 
-    Raising integers to a negative integer is an error if that exponent is a single number. In an array of
-    exponents, which a device can't report on, it gives the result truncated towards zero.
+    Raising integers to a negative integer is an error if the exponent is a number. In an array of exponents,
+    which a device can't report on, it gives the result truncated towards zero.
 
     >>> kb.pow([2, 3], 3)
     array([ 8, 27])
@@ -240,13 +240,15 @@ def pow(x1: ArrayLike, x2: ArrayLike, /, *, out: Out = None, device: DeviceLike 
         raise ValueError(
             f"pow can't raise integers to the negative integer power {x2}. Write the exponent as {x2}.0."
         )
+    if isinstance(x2, Number) and _gives_integers(x1, x2.value):
+        x2 = natural(x2)
     return apply(POW, (x1, x2), {}, out, device)
 
 
 def _gives_integers(base: Any, exponent: Any) -> bool:
+    if isinstance(base, Number):
+        base = base.value
     if not isinstance(getattr(base, "dtype", None), np.dtype):
-        if isinstance(base, Symbol):  # a fused function's number, whose dtype is not settled yet
-            return False
         base = host_array(base)
     return np.result_type(base.dtype, exponent).kind in "iu"
 
