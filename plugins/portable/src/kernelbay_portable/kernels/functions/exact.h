@@ -40,7 +40,8 @@ KB_FUNCTION T F(floor)(T a)
 KB_FUNCTION T F(leftover)(T a, T b)
 {
     const T base = (T)(1 / (8 * EPSILON));
-    const B regular = (fabs(a) < (T)INFINITY) & (fabs(b) > (T)0);
+    // A device may compare subnormals and yet flush them in products. The loops would never end for those.
+    const B regular = (fabs(a) < (T)INFINITY) & (fabs(b) * base > (T)0);
     const T step = regular ? fabs(b) : (T)1;
     T rest = regular ? fabs(a) : (T)0;
     while (IN_ANY_LANE(rest >= step)) {
