@@ -28,23 +28,25 @@ def describe(x):
 def arithmetic(x, y):
     import torch
 
-    def contest(op, *args, note=""):
+    def contest(op, *args, note="", tolerance=1e-6):
         peers = {
             "PyTorch": partial(getattr(torch, op), *map(torch.from_numpy, args)),
             "NumPy": partial(IN_NUMPY.get(op) or getattr(np, op), *args),
         }
         ours = partial(getattr(kb, op), *args, device="cpu")
         headline = op in ("add", "exp", "sin") and x.dtype == np.float32
-        return Contest(op, describe(x) + note, ours, peers, 1e-6, headline)
+        return Contest(op, describe(x) + note, ours, peers, tolerance, headline)
 
     yield from (contest(op, x, y) for op in ("add", "maximum", "less"))
     yield contest("multiply", x, y[0], note=", by a row")
     yield contest("where", x > 0, x, y)
     yield from (contest(op, abs(x)) for op in ("sqrt", "log"))
     yield from (contest(op, x) for op in ("relu", "exp", "sigmoid", "tanh", "sin"))
-    yield from (contest(op, x) for op in ("erf", "expm1", "asinh"))
+    # PyTorch's own error in float32 is not for this contest to judge. tests/ops/test_maths.py bounds ours.
+    yield contest("erf", x, tolerance=1e-3 if x.dtype == np.float32 else 1e-6)
+    yield from (contest(op, x) for op in ("expm1", "asinh"))
     yield from (contest(op, x, y) for op in ("atan2", "hypot", "logaddexp"))
-    yield contest("pow", abs(x), y)
+    yield contest("pow", abs(x) + 1, y / 4)  # one huge result would widen the tolerance of all
 
 
 def copies(rng, size):
