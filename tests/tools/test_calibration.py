@@ -84,6 +84,19 @@ def test_a_host_version_is_timed_and_checked_as_the_cpu_s_route(error):
         assert (found.route, found.measured) == ("host", True)
 
 
+def test_a_custom_op_does_not_take_the_timings_of_a_built_in_op_of_its_name(configure, monkeypatch):
+    monkeypatch.setattr("kernelbay._registry.lookup._defined", {})
+
+    @kb.custom_op
+    def floor(x):
+        return x + 1
+
+    configure(cpu={"jit": False})
+    kb.calibrate("cpu", ops=[kb.floor], progress=False)
+    assert candidate("cpu", X, op=kb.floor).measured
+    assert not candidate("cpu", X, op=floor).measured
+
+
 def test_a_version_1_profile_opens_whole(toy, file):
     shutil.copy(VERSION_1, file)
     store.forget()

@@ -222,7 +222,7 @@ def automatic_route(op: Op, call: Call, device: DeviceRecord) -> Route | str:
     """As `find_route`, when nobody has chosen the device. A host version then counts as the host's own."""
     if reason := _unusable(device):
         return reason
-    if (timings := timings_of(call, device)) is not None and timings.wrong:
+    if (timings := timings_of(op, call, device)) is not None and timings.wrong:
         return f"its answer was wrong in calibration: {timings.wrong}"
     found = unless_approximate(find_route(op, call, device), call)
     if isinstance(found, str):

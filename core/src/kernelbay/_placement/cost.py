@@ -44,8 +44,10 @@ class Prediction(NamedTuple):
         return self.compute + self.transfer
 
 
-def timings_of(call: Call, device: DeviceRecord) -> Timings | None:
+def timings_of(op: Op, call: Call, device: DeviceRecord) -> Timings | None:
     """Calibration times two precisions, and a call without doubles counts as float32."""
+    if op._traits.version_for is not None:  # a custom op is never timed, but may have a built-in op's name
+        return None
     profile = store.get(device)
     return profile.ops.get(call.op, {}).get("float64" if _is_double(call) else "float32") if profile else None
 
@@ -68,7 +70,7 @@ def predict(op: Op, call: Call, device: DeviceRecord, moved: Moved | None = None
 
 
 def _whole(op: Op, call: Call, device: DeviceRecord, moved: Moved | None) -> Prediction:
-    capabilities, profile, timings = device.capabilities, store.get(device), timings_of(call, device)
+    capabilities, profile, timings = device.capabilities, store.get(device), timings_of(op, call, device)
     transfer = 0.0
     if not capabilities.unified_memory:
         up, down = (profile.upload, profile.download) if profile else (_ASSUMED_LINK, _ASSUMED_LINK)
