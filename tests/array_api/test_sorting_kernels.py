@@ -52,6 +52,17 @@ def test_the_cpu_sorts_long_lines_and_short_ones(cpu, dtype, shape):
         check_sorts(odd_values(rng, shape, dtype), cpu, descending)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_cpu_cuts_a_long_line_into_a_part_for_each_thread_that_it_may_use(
+    configure, monkeypatch, threads
+):
+    configure(cpu={"threads": threads})
+    parts = []
+    monkeypatch.setattr(Sorter, "sort", lambda *args: parts.append(args[-1].parts))
+    computed("sort", np.zeros(LONG, np.float32), device=kb.device("cpu"))
+    assert parts == [threads]
+
+
 @pytest.mark.parametrize("size", [256, 257, 1024, 1025, 2**14, 2**14 + 1])
 def test_the_cpu_gives_the_same_on_both_sides_of_each_size_at_which_numpy_hands_over(cpu, size):
     rng = next(rounds())

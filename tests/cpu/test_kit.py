@@ -318,3 +318,9 @@ def test_a_python_function_is_given_every_task_once_and_its_errors_reach_the_cal
         kit.threaded(runtime, lambda first, last: 1 / first, 10, nbytes=1 << 30)()
     with pytest.raises(ValueError, match="can't be negative"):
         kit.threaded(runtime, print, -1, nbytes=1)
+
+
+def test_the_thread_count_follows_the_option(runtime, configure):
+    for threads in 1, 5:
+        configure(cpu={"threads": threads})
+        assert kit.thread_count(runtime) == threads

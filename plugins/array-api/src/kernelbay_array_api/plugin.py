@@ -8,12 +8,13 @@ import numpy as np
 
 from kernelbay.plugin import Capabilities, DeviceInfo, Kernel, Op, hookimpl
 from kernelbay_array_api._compaction import ops as compaction
+from kernelbay_array_api._cpu import InNumPy
 from kernelbay_array_api._creation import ops as creation
 from kernelbay_array_api._indexing import ops as indexing
 from kernelbay_array_api._linalg import ops as linalg
 from kernelbay_array_api._reductions import ops as reductions
 from kernelbay_array_api._sorting import ops as sorting
-from kernelbay_cpu.kit import is_cpu
+from kernelbay_cpu.kit import is_cpu, jit_refusal
 
 API_VERSION = 1
 
@@ -28,6 +29,7 @@ _FAMILIES: tuple[ModuleType, ...] = (
     reductions,
     sorting,
 )
+_OPS = {op.name: op for family in _FAMILIES for op in family.OPS}
 _PACKAGE_OF = {op.name: family.__package__ for family in _FAMILIES for op in family.OPS}
 
 
@@ -38,7 +40,7 @@ def kernelbay_array_namespace(api_version: str | None) -> ModuleType | None:
 
 @hookimpl
 def kernelbay_ops() -> list[Op]:
-    return [op for family in _FAMILIES for op in family.OPS]
+    return list(_OPS.values())
 
 
 @hookimpl
@@ -51,6 +53,9 @@ def kernelbay_kernel(
     kernel: Kernel | None = None
     if is_cpu(device):
         kernel = import_module(".cpu", package).KERNELS.get(op)
+        # A kernel that finds Numba broken refuses its call, and the core then asks here again.
+        if kernel is not None and jit_refusal():
+            kernel = InNumPy(_OPS[op])
     else:
         from kernelbay_portable.kit import supports
 

@@ -46,6 +46,7 @@ __all__ = [
     "select",
     "store",
     "subtract",
+    "thread_count",
     "threaded",
     "trailing_zeros",
     "viewer",
@@ -128,6 +129,11 @@ def threaded(
     if tasks < 0:
         raise ValueError(f"the number of tasks can't be negative, but is {tasks}")
     return spans.in_python(pool, function, tasks, max(int(nbytes), 1)) if tasks else lambda *arguments: None
+
+
+def thread_count(runtime: Runtime) -> int:
+    """Return how many threads share a kernel's tasks, which the user may have set below the cores."""
+    return _pool(runtime).threads
 
 
 def _pool(runtime: Runtime) -> Pool:

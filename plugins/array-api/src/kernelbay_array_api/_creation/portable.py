@@ -1,23 +1,21 @@
 """Prepares ranges for the portable dialect."""
 
-from importlib import resources
-
 import numpy as np
 
-from kernelbay.plugin import Call, Kernel, Launch, Runtime
+from kernelbay.plugin import Call, Launch, Runtime
+from kernelbay_array_api._portable import ExactKernel, Kernels, source
 from kernelbay_portable import kit
 
-_CODE = resources.files(__package__).joinpath("range.c").read_text("utf-8")
 
-
-class Range(Kernel):
+class Range(ExactKernel):
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
         result, term = call.outputs[0], call.inputs[0].dtype
         written = term
         if result.dtype.kind in "fc":
             term, written = np.dtype(np.float64), np.finfo(result.dtype).dtype
-        source = kit.make_source(_CODE, T=written, TERM=term, PARTS=result.dtype.itemsize // written.itemsize)
-        return kit.compile_function(runtime, source, "fill_range").per_thread(result.size, result.size)
+        parts = result.dtype.itemsize // written.itemsize
+        code = source("_creation/range.c", T=written, TERM=term, PARTS=parts)
+        return kit.compile_function(runtime, code, "fill_range").per_thread(result.size, result.size)
 
 
-KERNELS = {"array_api.range": lambda capabilities: Range()}
+KERNELS: Kernels = {"array_api.range": Range}

@@ -1,11 +1,7 @@
 """Prepares `take_along_axis` for the CPU."""
 
-from typing import Any
-
-import numpy as np
-
-from kernelbay.plugin import Call, Kernel, Launch, Runtime
-from kernelbay_array_api._arguments import HostArray
+from kernelbay.plugin import Call, Launch, Runtime
+from kernelbay_array_api._cpu import NumPyIfSmall
 from kernelbay_array_api._indexing import loops, ops
 from kernelbay_cpu import kit
 
@@ -18,21 +14,11 @@ _STRIP_BYTES = 512
 to 2048 bytes were about 1.6 times as fast as whole rows."""
 
 
-def _is_compiled(call: Call) -> bool:
-    return call.outputs[0].size >= COMPILED_FROM and kit.jit_refusal() is None
+class TakeAlongAxis(NumPyIfSmall):
+    def suits_numpy(self, call: Call) -> bool:
+        return call.outputs[0].size < COMPILED_FROM
 
-
-def _in_numpy(stream: Any, x: HostArray, indices: HostArray, out: HostArray) -> None:
-    out[...] = np.take_along_axis(x, indices, 1).reshape(out.shape)
-
-
-class TakeAlongAxis(Kernel):
-    def matches_stand_in(self, call: Call) -> bool:
-        return True
-
-    def prepare(self, runtime: Runtime, call: Call) -> Launch:
-        if not _is_compiled(call):
-            return _in_numpy
+    def compiled(self, runtime: Runtime, call: Call) -> Launch:
         (source, wanted), result = call.inputs, call.outputs[0]
         (word, parts), (outer, count, inner) = ops.word_of(result.dtype), ops.extents(call)
         effort = call.nbytes + _INDEX_EFFORT * result.size
@@ -45,4 +31,4 @@ class TakeAlongAxis(Kernel):
         )
 
 
-KERNELS = {"array_api.take_along_axis": TakeAlongAxis()}
+KERNELS = {"array_api.take_along_axis": TakeAlongAxis(ops.TAKE_ALONG_AXIS)}

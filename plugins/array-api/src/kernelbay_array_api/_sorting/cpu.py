@@ -44,7 +44,7 @@ class Sort(NumPyIfSmall):
 
     def compiled(self, runtime: Runtime, call: Call) -> Launch:
         (x,), (result,) = call.inputs, call.outputs
-        length, threads = x.shape[-1], runtime.capabilities.compute_units or 1
+        length, threads = x.shape[-1], kit.thread_count(runtime)
         lines, parts = x.size // length, min(threads, length // _LEAST_PART)
         if parts < 2 or lines % threads == 0 or lines >= _LINES_A_THREAD * threads:
             parts = 1
