@@ -14,8 +14,9 @@ from kernelbay_cpu import kit
 
 # Up to these sizes NumPy alone was as quick, because the loops cost some 30 microseconds to start.
 _FEW_VALUES, _FEW_INDICES, _FEW_SEARCHES = 1 << 14, 1 << 10, 1 << 8
-_BLOCK = 1 << 16
-"""The elements of short lines that are sorted together, whose keys stay in the second-level cache."""
+_BLOCK, _LEAST_BLOCK = 1 << 18, 1 << 14
+"""The elements of short lines that are sorted together, and the fewest that are worth a thread. Each block
+spends some time in Python, which made blocks of 2**15 float32 a third slower than these."""
 _LEAST_PART = MOST_BUCKETS
 """A thread gets at least this much of a line, so that elements of 1 or 2 bytes are always counted."""
 _LINES_A_THREAD = 4
@@ -52,16 +53,17 @@ class Sort(NumPyIfSmall):
         sorter.ask_for_loops(length, parts)
         written = result.dtype if self.indices else sorter.word
 
+        blocks = min(lines, threads * -(-x.size // (threads * _BLOCK)), max(x.size // _LEAST_BLOCK, 1))
+
         def sort_blocks(x: Any, out: Any, first: int, last: int) -> None:
-            most = min(max(_BLOCK // length, 1), last - first)
-            spare = np.empty(most * length * max(written.itemsize, 4), np.uint8)
-            for start in range(first, last, most):
-                count = min(most, last - start)
-                block = slice(start * length, (start + count) * length)
-                sorter.sort(x[block], out[block], spare, Segments(length, length, count))
+            spare = np.empty(-(-lines // blocks) * length * max(written.itemsize, 4), np.uint8)
+            for number in range(first, last):
+                start, stop = lines * number // blocks, lines * (number + 1) // blocks
+                block = slice(start * length, stop * length)
+                sorter.sort(x[block], out[block], spare, Segments(length, length, stop - start))
 
         if parts == 1:
-            run = kit.threaded(runtime, sort_blocks, lines, nbytes=_SORT_BYTES * x.size)
+            run = kit.threaded(runtime, sort_blocks, blocks, nbytes=_SORT_BYTES * x.size)
             return lambda stream, x, out, *_: run(x.ravel().view(sorter.word), out.ravel().view(written))
 
         spread = kit.threaded(runtime, _call, parts, nbytes=_SORT_BYTES * length)
