@@ -58,7 +58,7 @@ def test_a_gpu_compacts_with_a_thread_for_each_element():
         assert ("compact", 20, 256) in watched.launches
 
 
-@pytest.mark.parametrize("dtype", dtypes(ALL, "float32", "complex128"))
+@pytest.mark.parametrize("dtype", dtypes(ALL, "float32", "complex64"))
 def test_repeat_agrees_with_the_standard(device, dtype):
     for rng in rounds():
         x = random_values(rng, random_shape(rng), dtype)

@@ -5,6 +5,7 @@ import pytest
 
 import kernelbay as kb
 import kernelbay_array_api as xp
+from kernelbay_array_api._sorting import ops
 from support.array_api import (
     ALL,
     INTEGERS,
@@ -18,8 +19,11 @@ from support.array_api import (
     random_values,
     rounds,
 )
+from support.sampling import EXHAUSTIVE
 
 UNIQUE = ["unique_values", "unique_counts", "unique_inverse", "unique_all"]
+# For what is composed of ops that other tests run on every device. On PoCL each of them costs a compile.
+composed = pytest.mark.parametrize("device", ["cpu", "pocl"] if EXHAUSTIVE else ["cpu"], indirect=True)
 
 
 def with_ties(rng, shape, dtype, **options):
@@ -50,12 +54,14 @@ def test_nan_comes_last_and_zeros_keep_their_order_in_both_directions(device, de
     assert computed("sort", x, descending=descending, device=device).tobytes() == x[order].tobytes()
 
 
+@composed
 def test_complex_numbers_are_sorted_as_by_numpy(device):
     for rng in rounds(2):
         x = with_ties(rng, (3, 30), "complex64", special=True)
         assert_same(computed("argsort", x, device=device), np.argsort(x, kind="stable"))
         assert computed("sort", x, axis=0, device=device).tobytes() == np.sort(x, 0, kind="stable").tobytes()
         assert_same(computed("argsort", x, descending=True, device=device), np.argsort(-x, kind="stable"))
+        assert_same(computed("isin", x[0], x[1], device=device), (x[0, :, None] == x[1]).any(1))
 
 
 def test_complex_numbers_are_searched_as_by_numpy(device):
@@ -65,7 +71,8 @@ def test_complex_numbers_are_searched_as_by_numpy(device):
     for side in "left", "right":
         found = computed("searchsorted", table, pool, side=side, device=device)
         assert_same(found, np.searchsorted(table, pool, side))
-    assert_same(computed("isin", pool, table, device=device), (pool[:, None] == table).any(1))
+    found = computed(lambda xp, *x: ops.contains(*x, invert=False), table, pool, device=device)
+    assert_same(found, (pool[:, None] == table).any(1))
 
 
 def test_a_result_sorted_along_an_early_axis_is_an_array_of_its_own(device):
@@ -99,14 +106,19 @@ def test_isin_finds_either_zero_and_no_nan(device):
     assert computed("isin", x1, x2, device=device).tolist() == [True, True, False, False]
 
 
+@composed
 def test_isin_compares_signed_with_unsigned_64_bit_integers_exactly(device):
     signed, unsigned = np.int64([-1, 2**62 + 1, 2**62]), np.uint64([2**64 - 1, 2**62])
     assert computed("isin", signed, unsigned, device=device).tolist() == [False, False, True]
     assert computed("isin", unsigned, signed, device=device).tolist() == [False, True]
 
 
-def test_a_python_number_takes_the_arrays_dtype_if_it_fits(device):
+def test_a_python_number_takes_the_arrays_dtype_and_device(device):
     assert computed("searchsorted", np.float32([0.1]), 0.1, side="right", device=device) == 1
+
+
+@composed
+def test_a_python_integer_takes_the_arrays_dtype_only_if_it_fits(device):
     assert computed("searchsorted", np.int32([1, 2]), 2**40, device=device) == 2
     assert computed("isin", np.uint32([2**32 - 1]), -1, device=device).tolist() == [False]
     assert computed("isin", 2, np.int32([1, 2]), device=device).tolist() is True
@@ -132,6 +144,7 @@ def test_the_unique_functions_give_ascending_values_and_count_each_nan(device, d
 
 
 @pytest.mark.slow
+@composed
 @pytest.mark.parametrize("dtype", ["int64", "complex64"])
 def test_the_unique_functions_take_other_kinds_of_number(device, dtype):
     x = with_ties(next(rounds()), 5000, dtype, special=True)

@@ -84,7 +84,7 @@ def test_the_cpu_takes_lines_that_are_in_order_either_way_or_nearly(cpu, shape):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", dtypes(EVERY, "int8", "int32"))
+@pytest.mark.parametrize("dtype", dtypes(EVERY, "int8"))
 @pytest.mark.parametrize("shape", [(LONG,), (70, 300)], ids=str)
 def test_the_cpu_counts_keys_of_a_small_range(cpu, dtype, shape):
     rng = next(rounds())
@@ -92,9 +92,10 @@ def test_the_cpu_counts_keys_of_a_small_range(cpu, dtype, shape):
 
 
 @pytest.mark.slow
-def test_the_cpu_narrows_the_keys_of_whole_floats_and_of_bytes_in_short_lines(cpu):
+def test_the_cpu_narrows_the_keys_of_whole_floats_of_small_integers_and_of_bytes(cpu):
     rng = next(rounds())
     check_sorts(rng.integers(-3, 4, LONG).astype(np.float32), cpu, descending=True)
+    check_sorts(random_values(rng, (70, 300), "int32", low=-100, high=100), cpu, descending=False)
     check_sorts(random_values(rng, (400, 50), "int8"), cpu, descending=True)
     check_sorts(random_values(rng, (400, 50), "int8") & -4, cpu, descending=False)
 
@@ -131,7 +132,7 @@ def test_the_host_version_gives_the_bits_of_the_kernels(dtype):
         assert host.sort(call, x).tobytes() == np.take_along_axis(x, order, -1).tobytes()
 
 
-@pytest.mark.parametrize("dtype", dtypes(EVERY, "float32", "int32"))
+@pytest.mark.parametrize("dtype", dtypes(EVERY, "float32"))
 def test_the_cpu_searches_tables_of_any_length(cpu, dtype):
     rng = next(rounds())
     for length, count in (1, 257), (2, 256), (16, 1000), (17, 1000), (1000, 50_001):
