@@ -1,6 +1,8 @@
 """Worker processes and notebooks."""
 
 import re
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -64,12 +66,11 @@ LAUNCHER = "import sys; from kernelbay._cli.main import main; sys.exit(main())"
 )
 def test_workers_are_accelerated_and_their_calls_are_reported(tmp_path, call):
     (tmp_path / "script.py").write_text(SCRIPT)
-    (tmp_path / "temporary").mkdir()
-    done = run_python(
-        LAUNCHER, "run", "--report", "script.py", call, cwd=tmp_path, TMPDIR=tmp_path / "temporary"
-    )
+    # A fork server's socket goes in this folder, and `tmp_path` is too long for a socket's name.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        done = run_python(LAUNCHER, "run", "--report", "script.py", call, cwd=tmp_path, TMPDIR=folder)
+        assert not list(Path(folder).glob("kernelbay-*"))
     assert re.search(r"scipy.ndimage.median +2 .* the original can be wrong", done.stderr), done.stderr
-    assert not list(tmp_path.glob("temporary/kernelbay-*"))
 
 
 def test_a_difference_in_a_worker_fails_verification(tmp_path):

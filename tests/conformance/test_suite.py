@@ -99,7 +99,7 @@ class ReadsTheHostLate(LazyRuntime):
         ({"functions": {}}, "supports no op"),
         ({"functions": {"add": np.subtract}}, "values are wrong"),
         ({"functions": {"exp": lambda x, out: np.exp(x.astype(np.float16), out)}}, "values are wrong"),
-        ({"functions": {"maximum": np.fmax}}, "not np.float64(nan)"),
+        ({"functions": {"maximum": np.fmax}}, "not np.float32(nan)"),
         ({"functions": {"add": overrun}}, "wrote outside"),
         ({"functions": {"add": scribble}}, "an input"),
         ({"functions": {"add": in_two_passes}}, "values are wrong"),

@@ -35,6 +35,8 @@ class Model:
 
     def take(self, pick):
         picked = pick(self.positions)
+        if np.isscalar(picked) and not self.positions.ndim:  # `x[()]` of a 0-d Array is a copy
+            return Model.of(self.values)
         positions, is_element = np.asarray(picked), self.is_element or np.isscalar(picked)
         sources = (self, *self.sources)
         return Model(

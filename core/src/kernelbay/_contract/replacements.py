@@ -18,7 +18,7 @@ class Replacement:
     >>> replacement = Replacement(
     ...     module="scipy.special",
     ...     name="softmax",
-    ...     function=lambda x, axis=None: kb.softmax(x, axis),
+    ...     function=lambda x, axis=None: kb.softmax(x, axis=axis),
     ...     seconds=lambda arguments: 1e-8 * np.size(arguments["x"]),
     ...     tolerance={"float32": 1e-5, "float64": 1e-14},
     ... )
