@@ -68,4 +68,4 @@ def signature_of(value: Any) -> Hashable:
         return value.shape, value.dtype, value.tobytes() if value.nbytes <= _OPTION_BYTES else None
     if type(value) in (tuple, list):
         return tuple(map(signature_of, value)) if len(value) <= 16 else len(value)
-    return value if type(value) in _PLAIN else type(value)
+    return value if type(value) in _PLAIN else id(type(value))
