@@ -88,7 +88,10 @@ def wheels(checkout, tmp_path_factory):
     subprocess.run(
         [sys.executable, "-m", "uv", "build", "-q", "--all-packages", "-o", folder], cwd=checkout, check=True
     )
-    return {wheel.name.partition("-")[0].removeprefix("kernelbay_"): wheel for wheel in folder.glob("*.whl")}
+    return {
+        wheel.name.partition("-")[0].removeprefix("kernelbay_").replace("_", "-"): wheel
+        for wheel in folder.glob("*.whl")
+    }
 
 
 def test_pip_installs_from_a_git_url(checkout, tmp_path):
