@@ -129,7 +129,6 @@ def test_a_range_in_float32_does_not_drift(device):
 @pytest.mark.parametrize(
     ("name", "args", "options"),
     [
-        ("arange", (np.int32(2), xp.asarray(9), np.uint8(3)), {"dtype": int}),
         ("arange", (0.5, 9, 2.5), {"dtype": "int32"}),
         ("arange", (0, 1, math.inf), {}),
         ("arange", (2,), {"dtype": bool}),
@@ -142,8 +141,12 @@ def test_a_range_in_float32_does_not_drift(device):
     ],
 )
 def test_unusual_ranges_are_numpys(name, args, options):
-    plain = [x.item() if isinstance(x, kb.Array) else x for x in args]
-    assert_same(getattr(xp, name)(*args, **options).numpy(), getattr(np, name)(*plain, **options))
+    assert_same(getattr(xp, name)(*args, **options).numpy(), getattr(np, name)(*args, **options))
+
+
+def test_a_range_takes_numpy_scalars_and_arrays_without_axes():
+    made = xp.arange(np.int32(2), xp.asarray(9), np.uint8(3), dtype=int)
+    assert_same(made.numpy(), np.arange(2, 9, 3))
 
 
 @pytest.mark.parametrize(
