@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelbay._contract.kernels import ArraySpec, Call
 from kernelbay._contract.ops import Op
@@ -20,10 +20,23 @@ class Untraceable(TypeError):
     """The traced function did what can't be recorded. The message goes on from "the function can't"."""
 
 
-class Node:
-    """A value, with the nodes that it is computed from."""
+class Window(NamedTuple):
+    """Some elements of an array, picked by slices, integers, a transpose or a broadcast."""
 
-    __slots__ = ("call", "op", "operands", "serial", "source", "spec")
+    starts: tuple[int, ...]
+    """The index in that array of the window's first element."""
+    axes: tuple[tuple[int, int] | None, ...]
+    """For each axis of the window, the array's axis and the step along it, or `None` where it repeats."""
+
+
+class Node:
+    """A value, with the nodes that it is computed from.
+
+    Without an op it is an input or a constant if it has no operand. With one operand it is a `window` of
+    that, or else a reshape. With two it is the first, in whose `window` the second has been assigned.
+    """
+
+    __slots__ = ("call", "op", "operands", "result", "serial", "source", "spec", "window")
 
     def __init__(
         self,
@@ -32,10 +45,13 @@ class Node:
         op: Op | None = None,
         call: Call | None = None,
         source: Any = None,
+        window: Window | None = None,
+        result: int = 0,
     ) -> None:
         self.spec, self.operands, self.serial = spec, operands, next(_serials)
         self.op, self.call = op, call
-        """`None` for an input, a constant, and a value that merely reshapes its operand."""
+        self.window, self.result = window, result
+        """Which of the call's results it is. Those of one call share the very same `Call`."""
         self.source = source
         """A constant's array, or what an input stands for."""
 
