@@ -13,6 +13,7 @@ from kernelbay._contract.hookspecs import hookimpl
 from kernelbay._contract.host import HostRuntime, StandIn
 from kernelbay._contract.kernels import ArraySpec, Call, Kernel, Launch, Step
 from kernelbay._contract.layout import broadcast_layout, strided_layout
+from kernelbay._contract.loops import Access, LoopNest
 from kernelbay._contract.ops import Cost, Op
 from kernelbay._contract.probing import probing
 from kernelbay._contract.replacements import Replacement
@@ -24,6 +25,7 @@ from kernelbay._dispatch.apply import apply
 __all__ = [
     "DTYPES",
     "HOST_UID",
+    "Access",
     "AlongAxes",
     "ArraySpec",
     "Call",
@@ -37,6 +39,7 @@ __all__ = [
     "HostRuntime",
     "Kernel",
     "Launch",
+    "LoopNest",
     "MatrixProduct",
     "Op",
     "Parameter",

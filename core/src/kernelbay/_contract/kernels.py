@@ -64,10 +64,10 @@ class Call:
 
 @dataclass(frozen=True)
 class Step:
-    """One step of the op `fused`. Values are numbered: the call's inputs, and then each step's result."""
+    """One step of a formula or a `LoopNest`. Values are numbered: the inputs or reads, and then the steps."""
 
     op: str
-    """An elementwise op, `"astype"` or `"constant"`."""
+    """An elementwise op, `"astype"` or `"constant"`. In a `LoopNest`, it may also be a reduction."""
     operands: tuple[int, ...]
     dtype: DType
     """That of its result."""

@@ -36,3 +36,18 @@ class LoopNest:
     steps: tuple[Step, ...]
     writes: tuple[tuple[int, Access], ...]
     """A value's number and where it goes. A write with no stride along a row is made once for that row."""
+
+
+def has_row_stride(nest: LoopNest, access: Access) -> bool:
+    """Say whether an access moves along a row. The stride of an axis of length 1 means nothing."""
+    axes = range(len(nest.shape) - nest.row_axes, len(nest.shape))
+    return any(access.strides[axis] and nest.shape[axis] > 1 for axis in axes)
+
+
+def varying_values(nest: LoopNest) -> set[int]:
+    """Return the numbers of the values that vary along a row."""
+    varying = {value for value, read in enumerate(nest.reads) if has_row_stride(nest, read)}
+    for value, step in enumerate(nest.steps, len(nest.reads)):
+        if step.op not in REDUCTIONS and not varying.isdisjoint(step.operands):
+            varying.add(value)
+    return varying

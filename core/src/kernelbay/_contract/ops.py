@@ -1,6 +1,6 @@
 """The declaration of an op."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -55,6 +55,8 @@ class Traits(NamedTuple):
     """Turns a call's options into a function of the operands alone, which can be pickled."""
     withheld_with: tuple[str, ...] = ()
     """The ops that a backend withholds if it lacks the maths functions that this op's kernels need."""
+    steps: Callable[[Call], Iterable[tuple["Op", Call]]] | None = None
+    """The calls whose work a kernel does, if no composition shows them. Withholding one withholds this op."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

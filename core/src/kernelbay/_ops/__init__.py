@@ -12,6 +12,7 @@ from kernelbay._ops import (
     fused,
     indexed,
     layers,
+    loops,
     maths,
     movement,
     products,
@@ -26,7 +27,7 @@ from kernelbay._registry.inventory import inventory
 _FAMILIES = (
     *(copies, elementwise, filters, fourier, fused, indexed, layers, movement, products, quantization),
     *(bitwise, floats, rounding),
-    *(maths, recurrent, reductions, windows),
+    *(loops, maths, recurrent, reductions, windows),
 )
 
 CATALOG.update({x.name: x for family in _FAMILIES for x in vars(family).values() if isinstance(x, Op)})

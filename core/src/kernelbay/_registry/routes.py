@@ -114,7 +114,8 @@ def _withheld(op: Op, call: Call, device: DeviceRecord, within: tuple[Op, ...] =
         for name in call.op, *op._traits.withheld_with:
             if name in withheld.get(dtype.name, ()):
                 return f"it withholds {name} for {dtype}"
-    parts = (op.composition and op not in within and record_parts(op, call)) or ()
+    composed = op.composition and op not in within and record_parts(op, call)
+    parts = op._traits.steps(call) if op._traits.steps else composed or ()
     return next(filter(None, (_withheld(*part, device, (*within, op)) for part in parts)), None)
 
 
