@@ -60,7 +60,7 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.peers
+bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/$(or $(NAME),ops).py $(ARGS)
 
 # These two use the active environment's Python and download nothing.
@@ -97,6 +97,10 @@ $(VENV)/.cuda12: requirements/cuda12.txt $(METADATA) | $(BIN)/python
 
 $(VENV)/rocm/lib/libhiprtc.so:
 	micromamba create --quiet --yes --prefix $(abspath $(VENV))/rocm --override-channels --channel conda-forge hip-runtime-amd=6.3.3
+
+$(VENV)/.bench: requirements/bench.txt $(VENV)/.peers
+	$(INSTALL) -r $<
+	touch $@
 
 $(VENV)/.peers $(VENV)/.lint: $(VENV)/.%: requirements/%.txt $(VENV)/.test
 	$(INSTALL) -r $<
