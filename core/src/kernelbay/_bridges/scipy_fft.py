@@ -12,43 +12,45 @@ _inside: ContextVar[bool] = ContextVar("kernelbay_scipy_fft", default=False)
 """A kernel may itself call `scipy.fft`, which must not lead back here."""
 
 
-# These have SciPy's signatures. `overwrite_x` only permits, and threads are the device's business.
-
-
-def _along_one(
-    x: Any,
-    n: Any = None,
-    axis: Any = -1,
-    norm: Any = None,
-    overwrite_x: Any = False,
-    workers: Any = None,
-    *,
-    plan: Any = None,
-) -> tuple[Any, Any, dict[str, Any]]:
-    return x, plan, {"n": n, "axis": axis, "norm": norm}
-
-
-def _along_several(default_axes: tuple[int, ...] | None) -> Callable[..., tuple[Any, Any, dict[str, Any]]]:
-    def read(
+def _along_one(transform: Callable[..., Any]) -> Callable[..., Any]:
+    def function(
         x: Any,
-        s: Any = None,
-        axes: Any = default_axes,
+        n: Any = None,
+        axis: Any = -1,
         norm: Any = None,
         overwrite_x: Any = False,
         workers: Any = None,
-        *,
-        plan: Any = None,
-    ) -> tuple[Any, Any, dict[str, Any]]:
-        return x, plan, {"s": s, "axes": axes, "norm": norm}
+    ) -> Any:
+        return transform(x, n=n, axis=axis, norm=norm)
 
-    return read
+    return function
 
 
-_TRANSFORMS = {
-    name + suffix: (getattr(fourier, name + ("n" if suffix else "")), read)
+def _along_several(transform: Callable[..., Any], usual: tuple[int, ...] | None) -> Callable[..., Any]:
+    def function(
+        x: Any,
+        s: Any = None,
+        axes: Any = usual,
+        norm: Any = None,
+        overwrite_x: Any = False,
+        workers: Any = None,
+    ) -> Any:
+        return transform(x, s=s, axes=axes, norm=norm)
+
+    return function
+
+
+TRANSFORMS = {
+    name + suffix: function
     for name in ("fft", "ifft", "rfft", "irfft")
-    for suffix, read in (("", _along_one), ("2", _along_several((-2, -1))), ("n", _along_several(None)))
+    for suffix, function in (
+        ("", _along_one(getattr(fourier, name))),
+        ("2", _along_several(getattr(fourier, f"{name}n"), (-2, -1))),
+        ("n", _along_several(getattr(fourier, f"{name}n"), None)),
+    )
 }
+"""They have SciPy's names, and its signatures but for `plan`. `overwrite_x` only permits, and threads are
+the device's business."""
 
 
 class ScipyBackend:
@@ -65,16 +67,14 @@ class ScipyBackend:
     __ua_domain__ = "numpy.scipy.fft"
 
     def __ua_function__(self, method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if method.__name__ not in _TRANSFORMS or _inside.get():
+        transform, options = TRANSFORMS.get(method.__name__), dict(kwargs)
+        if transform is None or _inside.get() or options.pop("plan", None) is not None:
             return NotImplemented
-        transform, read = _TRANSFORMS[method.__name__]
-        x, plan, options = read(*args, **kwargs)
-        if plan is not None:
-            return NotImplemented
+        x, *rest = args or [options.pop("x")]
         token = _inside.set(True)
         try:
             x = array_or_lazy(x)
-            return transform(x, **options)
+            return transform(x, *rest, **options)
         except (TypeError, ValueError):
             # SciPy may take what NumPy's rules refuse, and else raises the error that its callers expect.
             if isinstance(x, ArrayBase) or is_lazy(x):

@@ -2,46 +2,16 @@
 
 import math
 import sys
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from kernelbay._bridges.scipy_fft import TRANSFORMS
 from kernelbay._contract.replacements import Arguments, Replacement
-from kernelbay._ops import fourier
 
 # SciPy took 0.5 to 1.5 ns for each real number and each doubling of the length. Kernelbay is only a few times
 # as fast, so the low end counts.
 _SECONDS = 0.5e-9
 _DOMAIN = "numpy.scipy.fft"
-
-
-def _along_one(transform: Callable[..., Any]) -> Callable[..., Any]:
-    def function(
-        x: Any,
-        n: Any = None,
-        axis: Any = -1,
-        norm: Any = None,
-        overwrite_x: Any = False,
-        workers: Any = None,
-    ) -> Any:
-        return transform(x, n=n, axis=axis, norm=norm)
-
-    return function
-
-
-def _along_several(transform: Callable[..., Any], usual: tuple[int, ...] | None) -> Callable[..., Any]:
-    def function(
-        x: Any,
-        s: Any = None,
-        axes: Any = usual,
-        norm: Any = None,
-        overwrite_x: Any = False,
-        workers: Any = None,
-    ) -> Any:
-        return transform(x, s=s, axes=axes, norm=norm)
-
-    return function
 
 
 def _seconds(arguments: Arguments) -> float:
@@ -78,16 +48,11 @@ def _has_other_backend() -> bool:
 REPLACEMENTS = [
     Replacement(
         module="scipy.fft",
-        name=name + suffix,
+        name=name,
         function=function,
         seconds=_seconds,
         obstacle=_obstacle,
         tolerance={"float32": 1e-5, "float64": 1e-13},
     )
-    for name in ("fft", "ifft", "rfft", "irfft")
-    for suffix, function in (
-        ("", _along_one(getattr(fourier, name))),
-        ("2", _along_several(getattr(fourier, f"{name}n"), (-2, -1))),
-        ("n", _along_several(getattr(fourier, f"{name}n"), None)),
-    )
+    for name, function in TRANSFORMS.items()
 ]
