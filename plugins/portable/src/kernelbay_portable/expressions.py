@@ -8,13 +8,16 @@ import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from kernelbay.plugin import Capabilities
+from kernelbay.plugin import Capabilities, Step
 from kernelbay_portable.operations import LONG_FAMILIES, OPERATIONS
 from kernelbay_portable.source import C_TYPES, DType, lanes_of, literal, read, real_of, with_macros
 
+# Compiling grows faster than the length: on PoCL 150 steps took 2 s, 600 took 8 s, and 2,400 over a minute.
+MOST_STEPS = 1000
 _BOOL = np.dtype(bool)
 _FILES = {"f": "functions/real.h", "c": "functions/complex.h"}
 
@@ -58,6 +61,21 @@ def _is_mixed_comparison(dtypes: tuple[DType, ...]) -> bool:
     return [dtype.name for dtype in dtypes] in (["int64", "uint64", "bool"], ["uint64", "int64", "bool"])
 
 
+def lacking_step(steps: Iterable[Step], dtypes: Sequence[DType], capabilities: Capabilities) -> str | None:
+    """Return why a device can't compute some elementwise steps, given the dtypes of all values."""
+    for step in steps:
+        if step.dtype.name not in C_TYPES or step.dtype not in capabilities.dtypes:
+            return f"it can't compute in {step.dtype}"
+        if step.operands and not is_known(step.op, (*(dtypes[k] for k in step.operands), step.dtype)):
+            return f"it has no code for {step.op} in {step.dtype}"
+    return None
+
+
+def needs_vectors(op: str, dtypes: Iterable[DType]) -> bool:
+    """Say whether a CPU must call `op` on OpenCL vectors, as its compiler would not vectorise it."""
+    return op in OPERATIONS and OPERATIONS[op].needs_vectors and {dtype.kind for dtype in dtypes} == {"f"}
+
+
 def expression_of(op: str, dtypes: tuple[DType, ...]) -> Expression | None:
     """Return the expression of one op, given the dtypes of its inputs and then of its result."""
     inputs, result = dtypes[:-1], dtypes[-1]
@@ -65,7 +83,7 @@ def expression_of(op: str, dtypes: tuple[DType, ...]) -> Expression | None:
         return None
     # Any byte but 0 is true, as in NumPy.
     operands = [f"(x{k} != 0)" if dtype.kind == "b" else f"x{k}" for k, dtype in enumerate(inputs)]
-    in_vectors = op != "astype" and OPERATIONS[op].needs_vectors and {d.kind for d in dtypes} == {"f"}
+    in_vectors = needs_vectors(op, dtypes)
     vector_code = f"{op}_{result.name}_vector({', '.join(operands)})" if in_vectors else None
     name = "_".join(["kb", op, *(dtype.name for dtype in dtypes)])
     code = term(op, dtypes, operands)
@@ -107,6 +125,20 @@ def term(op: str, dtypes: tuple[DType, ...], operands: Sequence[str]) -> str:
             return f"{op}_int64(order_mixed({operands[0]}, {operands[1]}), 0)"
         return f"{op}_int64(0, order_mixed({operands[1]}, {operands[0]}))"
     return f"{op}_{main.name}({', '.join(operands)})"
+
+
+def step_term(step: Step, dtypes: Sequence[DType]) -> str:
+    """Return C code for a step, whose operands are the variables `v0`, `v1` and so on, of `dtypes`."""
+    if not step.operands:
+        return constant(step.value)
+    return term(step.op, (*(dtypes[k] for k in step.operands), step.dtype), [f"v{k}" for k in step.operands])
+
+
+def constant(value: Any) -> str:
+    """Return C code for a NumPy scalar, which may be complex."""
+    if value.dtype.kind == "c":
+        return f"make_{value.dtype.name}({literal(value.real)}, {literal(value.imag)})"
+    return literal(value)
 
 
 def _cast(operand: str, source: DType, target: DType) -> str:

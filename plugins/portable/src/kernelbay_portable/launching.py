@@ -12,6 +12,8 @@ import numpy as np
 
 from kernelbay.plugin import Capabilities, Launch, Program, Region, Runtime
 
+# OpenCL promises 1,024 bytes of arguments.
+MOST_ARGUMENTS = 128
 _NO_OFFSET = np.int64(0)
 # A multiple of every vendor's warp, and small enough for several blocks to share a compute unit.
 _USUAL_BLOCK = 256

@@ -12,6 +12,7 @@ from kernelbay_portable.ops.elementwise import Elementwise
 from kernelbay_portable.ops.filters import Filter
 from kernelbay_portable.ops.fourier import TRANSFORMS, Fourier
 from kernelbay_portable.ops.fused import Fused
+from kernelbay_portable.ops.fused_loops import FusedLoops
 from kernelbay_portable.ops.matmul import Matmul
 from kernelbay_portable.ops.movement import Concatenate, Gather, Roll
 from kernelbay_portable.ops.pooling import MaxPool
@@ -40,6 +41,7 @@ _WITH_CAPABILITIES: dict[str, Callable[[Capabilities], Kernel]] = {
     "max_pool2d": MaxPool,
     "conv2d": Conv2d,
     "fused": Fused,
+    "fused_loops": FusedLoops,
     "matmul": Matmul,
     "scatter": Scatter,
     "softmax": Softmax,

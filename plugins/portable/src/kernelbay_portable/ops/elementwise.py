@@ -11,7 +11,7 @@ import numpy as np
 from kernelbay.plugin import Call, Kernel, Launch, Runtime
 from kernelbay_portable.expressions import Expression, relatives
 from kernelbay_portable.kit import DeviceFunction, compile_function
-from kernelbay_portable.launching import arguments, by_value, pieces, sizes
+from kernelbay_portable.launching import MOST_ARGUMENTS, arguments, by_value, pieces, sizes
 from kernelbay_portable.loops import CHUNK, ITEMS, Form, threads_source, wide_source
 from kernelbay_portable.source import scalar_dtype
 from kernelbay_portable.strides import from_first_elements
@@ -20,8 +20,6 @@ from kernelbay_portable.walks import Walk, walk_of
 # A CPU's kernel computes indices only once a row, so padding every call to this many axes costs nothing,
 # and lets calls of different ranks share one kernel.
 _WIDE_RANK = 4
-# OpenCL promises 1,024 bytes of arguments.
-_MOST_ARGUMENTS = 128
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ class Elementwise(Kernel):
     def _fits(self, rank: int, in_strips: bool) -> bool:
         inputs = len(self.expression.inputs)
         optional = (rank + 1) * in_strips + (2 * inputs + 1) * self._takes_scalars_either_way
-        return (inputs + 1) * (rank + 2) + 1 + optional <= _MOST_ARGUMENTS
+        return (inputs + 1) * (rank + 2) + 1 + optional <= MOST_ARGUMENTS
 
     def _form(self, walk: Walk) -> Form:
         rank, in_strips = len(walk.lengths), walk.needs_strips

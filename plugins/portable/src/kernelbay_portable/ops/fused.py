@@ -2,25 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from kernelbay.plugin import Call, Capabilities, Kernel, Launch, Runtime, Step
 from kernelbay_portable.expressions import (
+    MOST_STEPS,
     Expression,
+    constant,
     expression_of,
     families_of,
-    is_known,
-    term,
+    lacking_step,
+    step_term,
     vector_types,
 )
 from kernelbay_portable.ops.elementwise import Elementwise
-from kernelbay_portable.source import C_TYPES, DType, is_wide, lanes_of, literal
+from kernelbay_portable.source import C_TYPES, DType, is_wide, lanes_of
 from kernelbay_portable.walks import walk_of
 
 # With the strides of four axes, more would pass the 1,024 bytes of arguments that OpenCL promises.
 _MOST_INPUTS = 20
-# Compiling grows faster than the length: on PoCL 150 steps took 2 s, 600 took 8 s, and 2,400 over a minute.
-_MOST_STEPS = 1000
 _ON_MASKS = {
     "maximum": "|",
     "add": "|",
@@ -49,15 +48,12 @@ class Fused(Kernel):
     def refuses(self, call: Call) -> str | None:
         if len(call.inputs) > _MOST_INPUTS:
             return f"a fused kernel takes at most {_MOST_INPUTS} inputs"
-        if len(call.options["steps"]) > _MOST_STEPS:
-            return f"a fused kernel takes at most {_MOST_STEPS} steps"
+        if len(call.options["steps"]) > MOST_STEPS:
+            return f"a fused kernel takes at most {MOST_STEPS} steps"
         dtypes = [*call.dtypes[:-1], *(step.dtype for step in call.options["steps"])]
-        for step in call.options["steps"]:
-            if step.dtype.name not in C_TYPES or step.dtype not in self.capabilities.dtypes:
-                return f"it can't compute in {step.dtype}"
-            if step.operands and not is_known(step.op, (*(dtypes[k] for k in step.operands), step.dtype)):
-                return f"it has no code for {step.op} in {step.dtype}"
-        return self._loop(call).refuses(call)
+        return lacking_step(call.options["steps"], dtypes, self.capabilities) or self._loop(call).refuses(
+            call
+        )
 
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
         return self._loop(call).prepare(runtime, call)
@@ -81,10 +77,7 @@ class Fused(Kernel):
             if definitions := _vector_formula(steps, signatures, dtypes, lanes_of(self.capabilities, result)):
                 return replace(expression, vector_code=code, definitions=definitions)
             expression = replace(expression, pattern=walk_of(call, wide=True).pattern)
-        terms = [
-            term(step.op, signature, _names(step)) if step.operands else _literal(step.value)
-            for step, signature in zip(steps, signatures, strict=True)
-        ]
+        terms = [step_term(step, dtypes) for step in steps]
         return replace(expression, definitions=_function([C_TYPES[d.name] for d in dtypes], terms))
 
 
@@ -98,12 +91,6 @@ def _function(types: Sequence[str], terms: Sequence[str]) -> str:
     parameters = ", ".join(f"{types[k]} v{k}" for k in range(count))
     lines = "".join(f"    const {types[k]} v{k} = {code};\n" for k, code in enumerate(terms, count))
     return f"KB_FUNCTION {types[-1]} formula({parameters})\n{{\n{lines}    return v{len(types) - 1};\n}}\n"
-
-
-def _literal(value: Any) -> str:
-    if value.dtype.kind == "c":
-        return f"make_{value.dtype.name}({literal(value.real)}, {literal(value.imag)})"
-    return literal(value)
 
 
 def _vector_formula(
@@ -122,7 +109,7 @@ def _vector_formula(
         names = _names(step)
         if step.op == "constant":
             terms.append(
-                f"({vector})({_literal(step.value)})" if step.dtype == real else f"{-int(step.value)}"
+                f"({vector})({constant(step.value)})" if step.dtype == real else f"{-int(step.value)}"
             )
         elif step.op == "astype":
             terms.append(
