@@ -21,8 +21,10 @@ from kernelbay._contract.runtime import Parameter, Priority, Program, Region, Ru
 from kernelbay._contract.structure import AlongAxes, Elementwise, MatrixProduct, Reduction, Stencil
 from kernelbay._devices.device import default_device
 from kernelbay._dispatch.apply import apply
+from kernelbay._graph.tracing import ARRAY_TYPES
 
 __all__ = [
+    "ARRAY_TYPES",
     "DTYPES",
     "HOST_UID",
     "Access",

@@ -33,9 +33,13 @@ def checked_bounds(indices: Any, length: int, axis: int | None) -> Bounds:
     """Return `index_bounds`, or raise `IndexError` if an index is outside an axis of `length`."""
     bounds = index_bounds(indices, length, _extremes)
     for index in bounds:
-        if not -length <= index < length:
-            raise IndexError(f"index {index} is out of bounds for axis {axis} of length {length}")
+        check_index(index, length, axis)
     return bounds
+
+
+def check_index(index: int, length: int, axis: int | None) -> None:
+    if not -length <= index < length:
+        raise IndexError(f"index {index} is out of bounds for axis {axis} of length {length}")
 
 
 def _extremes(indices: Any) -> Bounds:

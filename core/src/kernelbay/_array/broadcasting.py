@@ -21,9 +21,12 @@ def broadcast_view(x: Array, shape: Sequence[int]) -> Array:
     array([[1, 2],
            [1, 2]])
     """
-    held, spec, lengths = x._storage, x._spec, tuple(map(operator.index, shape))
+    spec, lengths = x._spec, tuple(map(operator.index, shape))
     if min(lengths, default=0) < 0 or not spreads(spec.shape, lengths):
         raise ValueError(f"an array of shape {spec.shape} can't be broadcast to {lengths}")
+    if type(x) is not Array:  # a stand-in, while a function is traced
+        return x._broadcast(lengths)  # type: ignore[attr-defined, no-any-return]
+    held = x._storage
     strides = broadcast_strides(spec.shape, lengths, held.layout.strides if held.layout else None)
     view = x._view(held, held.offset, layout_of(lengths, strides, spec.dtype))
     if view is None:

@@ -11,12 +11,13 @@ import numpy.typing as npt
 
 from kernelbay._array import bounds, sparse
 from kernelbay._array.array import Array, home_for, noting_name
-from kernelbay._base.context import ambient_spec
+from kernelbay._base.context import ambient_spec, recording
 from kernelbay._base.dtypes import DType, canonical
 from kernelbay._contract.host import as_bytes
 from kernelbay._contract.kernels import ArraySpec
 from kernelbay._contract.runtime import Region
 from kernelbay._devices.device import Spec, spec_text
+from kernelbay._dispatch.arguments import Symbol
 from kernelbay._execution.operands import clean, host_array, is_clean
 from kernelbay._execution.small import is_at_hand
 from kernelbay._registry.inventory import inventory
@@ -39,6 +40,9 @@ def asarray(
     >>> kb.asarray([1, 2], dtype="float32", device="cpu").device.id
     'cpu:0'
     """
+    if (traced := recording.get()) is not None and (isinstance(x, Symbol) or traced.makes_arrays()):
+        stand_in: Array = traced.lift(x, None if dtype is None else canonical(dtype))
+        return stand_in.copy() if copy else stand_in
     if sparse.is_sparse(x):
         if copy is not None and not copy and not isinstance(x, sparse.SparseArray):
             raise ValueError("copy=False, but a sparse matrix is always copied")
@@ -101,6 +105,8 @@ def empty(
     if min(lengths, default=0) < 0 or len(lengths) > _MOST_DIMENSIONS:
         raise ValueError(f"a shape has at most {_MOST_DIMENSIONS} lengths, none negative; got {lengths}")
     spec = ArraySpec(lengths, canonical(np.float32 if dtype is None else dtype))
+    if (traced := recording.get()) is not None and traced.makes_arrays():
+        return cast(Array, traced.array_type._zeros(spec))
     return Array._empty(_home(device, spec.dtype), spec)
 
 
@@ -113,6 +119,8 @@ def zeros(
     array([0, 0, 0], dtype=int32)
     """
     array = empty(shape, dtype=dtype, device=device)
+    if type(array) is not Array:  # a stand-in, which starts as zeros
+        return array
     if array._operand is not None and is_at_hand(array._storage.session):
         array._operand.fill(0)
     else:

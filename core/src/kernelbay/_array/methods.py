@@ -5,7 +5,7 @@ Those that the core has ops for use them, and the others use the array API names
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -13,9 +13,11 @@ import numpy.typing as npt
 from kernelbay._array import namespace
 from kernelbay._array.shapes import Shaped
 from kernelbay._base.compiles import allow_stand_ins
+from kernelbay._base.context import recording
 from kernelbay._base.dtypes import canonical
 from kernelbay._base.errors import NotSupportedError
 from kernelbay._contract.ops import CATALOG
+from kernelbay._dispatch.arguments import Symbol
 from kernelbay._execution.operands import ArrayBase, clean, host_array
 
 Axis: TypeAlias = int | Sequence[int] | None
@@ -43,7 +45,7 @@ class Methods(Shaped):
         if initial is not None or where is not True:
             options = {"dtype": dtype, "keepdims": keepdims, "initial": initial, "where": where}
             return _on_host(self, "sum", out, axis=axis, **options)
-        return _into(out, _reduced("sum", self, axis, keepdims, dtype))
+        return into(out, _reduced("sum", self, axis, keepdims, dtype))
 
     def prod(
         self,
@@ -58,7 +60,7 @@ class Methods(Shaped):
         if initial is not None or where is not True:
             options = {"dtype": dtype, "keepdims": keepdims, "initial": initial, "where": where}
             return _on_host(self, "prod", out, axis=axis, **options)
-        return _into(out, _xp("prod").prod(self, axis=_of_0d(self, axis), dtype=dtype, keepdims=keepdims))
+        return into(out, _xp("prod").prod(self, axis=_of_0d(self, axis), dtype=dtype, keepdims=keepdims))
 
     def mean(
         self,
@@ -72,7 +74,7 @@ class Methods(Shaped):
         """Return the mean."""
         if where is not True or not _suits_statistics(self, dtype):
             return _on_host(self, "mean", out, axis=axis, dtype=dtype, keepdims=keepdims, where=where)
-        return _into(out, _reduced("mean", self, axis, keepdims, dtype))
+        return into(out, _reduced("mean", self, axis, keepdims, dtype))
 
     def var(
         self,
@@ -111,7 +113,7 @@ class Methods(Shaped):
         """Return the smallest value or any NaN."""
         if initial is not None or where is not True or self.dtype.kind == "c":
             return _on_host(self, "min", out, axis=axis, keepdims=keepdims, initial=initial, where=where)
-        return _into(out, _reduced("min", self, axis, keepdims))
+        return into(out, _reduced("min", self, axis, keepdims))
 
     def max(
         self,
@@ -124,41 +126,41 @@ class Methods(Shaped):
         """Return the largest value or any NaN."""
         if initial is not None or where is not True or self.dtype.kind == "c":
             return _on_host(self, "max", out, axis=axis, keepdims=keepdims, initial=initial, where=where)
-        return _into(out, _reduced("max", self, axis, keepdims))
+        return into(out, _reduced("max", self, axis, keepdims))
 
     def argmin(self, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
         """Return the index of the first smallest value or NaN."""
         if self.dtype.kind == "c":
             return _on_host(self, "argmin", out, axis=axis, keepdims=keepdims)
-        return _into(out, _xp("argmin").argmin(self, axis=_of_0d(self, axis), keepdims=keepdims))
+        return into(out, _xp("argmin").argmin(self, axis=_of_0d(self, axis), keepdims=keepdims))
 
     def argmax(self, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
         """Return the index of the first largest value or NaN."""
         if self.dtype.kind == "c":
             return _on_host(self, "argmax", out, axis=axis, keepdims=keepdims)
-        return _into(out, _reduced("argmax", self, axis, keepdims))
+        return into(out, _reduced("argmax", self, axis, keepdims))
 
     def any(self, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
         """Return whether any element is not zero."""
         if where is not True:
             return _on_host(self, "any", out, axis=axis, keepdims=keepdims, where=where)
-        return _into(out, _xp("any").any(self, axis=_of_0d(self, axis), keepdims=keepdims))
+        return into(out, _xp("any").any(self, axis=_of_0d(self, axis), keepdims=keepdims))
 
     def all(self, axis: Axis = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
         """Return whether no element is zero."""
         if where is not True:
             return _on_host(self, "all", out, axis=axis, keepdims=keepdims, where=where)
-        return _into(out, _xp("all").all(self, axis=_of_0d(self, axis), keepdims=keepdims))
+        return into(out, _xp("all").all(self, axis=_of_0d(self, axis), keepdims=keepdims))
 
     def cumsum(self, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Any:
         """Return the running sums along an axis, by default of the flattened array."""
         x, axis = _along(self, axis)
-        return _into(out, _xp("cumsum").cumulative_sum(x, axis=axis, dtype=dtype))
+        return into(out, _xp("cumsum").cumulative_sum(x, axis=axis, dtype=dtype))
 
     def cumprod(self, axis: int | None = None, dtype: DTypeLike = None, out: Any = None) -> Any:
         """Return the running products along an axis, by default of the flattened array."""
         x, axis = _along(self, axis)
-        return _into(out, _xp("cumprod").cumulative_prod(x, axis=axis, dtype=dtype))
+        return into(out, _xp("cumprod").cumulative_prod(x, axis=axis, dtype=dtype))
 
     def argsort(self, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Any:
         """Return the indices that sort the array. The sort is stable, whichever `kind` is asked for."""
@@ -182,12 +184,12 @@ class Methods(Shaped):
         if x.dtype.kind == "c":
             return _on_host(self, "clip", out, min=min, max=max)
         if min is None and max is None:
-            return _into(out, x.astype(x.dtype))
+            return into(out, x.astype(x.dtype))
         if min is None or max is None:
             return _run("maximum", x, min, out=out) if max is None else _run("minimum", x, max, out=out)
         numbers = type(min) in (int, float) and type(max) in (int, float)
         if numbers and isinstance(x, ArrayBase) and (xp := namespace.find()) is not None:
-            return _into(out, xp.clip(x, min, max))  # which takes one pass
+            return into(out, xp.clip(x, min, max))  # which takes one pass
         return _run("minimum", _run("maximum", x, min), max, out=out)
 
     @allow_stand_ins
@@ -196,10 +198,10 @@ class Methods(Shaped):
         x: Any = self
         kind, decimals = x.dtype.kind, operator.index(decimals)
         if kind in "iu" and decimals >= 0:
-            return _into(out, x.astype(x.dtype))
+            return into(out, x.astype(x.dtype))
         if not can_round(kind, decimals):
             return _on_host(self, "round", out, decimals=decimals)
-        return _into(out, rounded(x, decimals))
+        return into(out, rounded(x, decimals))
 
     @allow_stand_ins
     def conj(self) -> Any:
@@ -212,12 +214,12 @@ class Methods(Shaped):
         x: Any = self
         y = other if isinstance(other, Shaped) else host_array(other)
         if not (x.ndim and y.ndim):
-            return _into(out, x * y)
+            return into(out, x * y)
         if y.ndim <= 2:
-            return _into(out, x @ y)
+            return into(out, x @ y)
         stacked = y.transpose(y.ndim - 2, *range(y.ndim - 2), y.ndim - 1)
         columns = stacked.reshape(y.shape[-2], int(np.prod(stacked.shape[1:])))
-        return _into(out, (x @ columns).reshape(x.shape[:-1] + stacked.shape[1:]))
+        return into(out, (x @ columns).reshape(x.shape[:-1] + stacked.shape[1:]))
 
 
 def can_round(kind: str, decimals: int) -> bool:
@@ -264,7 +266,7 @@ def _spread(
         return _on_host(x, name, out, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, where=where)
     function = _xp(name).var if name == "var" else _xp(name).std
     x = x if dtype is None else x.astype(dtype, copy=False)
-    return _into(out, function(x, axis=axis, correction=ddof, keepdims=keepdims))
+    return into(out, function(x, axis=axis, correction=ddof, keepdims=keepdims))
 
 
 def _of_0d(x: Any, axis: Any) -> Any:
@@ -278,18 +280,23 @@ def _along(x: Any, axis: int | None) -> tuple[Any, int]:
 
 def _on_host(x: Any, method: str, out: Any, **options: Any) -> Any:
     """Let NumPy answer the rare arguments that no op takes."""
+    if isinstance(x, Symbol):
+        what = f"call {method} with this dtype or these options, which only NumPy takes. Do that outside"
+        return into(out, recording.get().lift(getattr(x._concrete(what), method)(**options)))
     given = {name: np.asarray(y) if isinstance(y, ArrayBase) else y for name, y in options.items()}
     given = {name: y for name, y in given.items() if y is not None or name != "initial"}
     values = np.asarray(getattr(np.asarray(x), method)(**given))
     session, dtype = x._storage.session, canonical(values.dtype)
     if dtype not in session.record.capabilities.dtypes:
         raise NotSupportedError(f"{method} gives {dtype}, which {session.id} can't hold. Use astype().")
-    return _into(out, x._from_host(session, clean(values, dtype)))
+    return into(out, x._from_host(session, clean(values, dtype)))
 
 
-def _into(out: Any, result: Any) -> Any:
+def into(out: Any, result: Any) -> Any:
     if out is None:
         return result
+    if isinstance(result, Symbol):
+        return cast(Any, result)._delivered("a method", out)
     if not isinstance(out, ArrayBase | np.ndarray):
         raise TypeError(f"out must be a NumPy array or a kernelbay Array, not {type(out).__name__}")
     target: Any = out

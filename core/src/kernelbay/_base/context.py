@@ -29,6 +29,8 @@ class StreamScope(NamedTuple):
 
 scope: ContextVar[Scope | None] = ContextVar("kernelbay_scope", default=None)
 stream_scope: ContextVar[StreamScope | None] = ContextVar("kernelbay_stream", default=None)
+recording: ContextVar[Any] = ContextVar("kernelbay_recording", default=None)
+"""The `Recording` of the function that is being traced."""
 
 
 def within(spec: str, fallback: Fallback | None = None, *, named: bool = True) -> Scope:

@@ -12,6 +12,7 @@ from kernelbay._base.context import scope
 from kernelbay._base.lifecycle import when_stale
 from kernelbay._contract.ops import Op
 from kernelbay._devices.device import spec_text
+from kernelbay._dispatch.arguments import Symbol
 from kernelbay._dispatch.dry_run import DryRun
 from kernelbay._dispatch.planning import make_plan
 from kernelbay._execution.mapped import apart_from
@@ -95,6 +96,8 @@ def apply(
             operands, x = _converted(operands, x, None if type(device) is DryRun else target)
             key += (x.dtype, x.shape, x.flags.num)
     if out is not None and not isinstance(out, (ndarray, ArrayBase)):
+        if isinstance(out, Symbol):
+            return next(run for accepts, run in _handlers if accepts(out))(op, operands, options, out, device)
         raise TypeError(f"out must be a NumPy array or a kernelbay Array, not {type(out).__name__}")
     plans = _plans
     try:

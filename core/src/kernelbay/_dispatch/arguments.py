@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from kernelbay._base.context import recording
 from kernelbay._execution.operands import ArrayBase, host_array, is_lazy
 
 
 class Symbol:
-    """Stands for an array while a function is traced."""
+    """Stands for an array or a number while a function is traced."""
 
     __slots__ = ()
 
-    def _check_has_shape(self) -> None:
-        """Raise if an op can't ask for this array's shape."""
+    def _concrete(self, what: str) -> Any:
+        """Return its value, or if that depends on data, raise that the function can't do `what`."""
+        raise NotImplementedError
 
 
 def array(x: Any) -> Any:
@@ -22,8 +24,7 @@ def array(x: Any) -> Any:
     if type(x) is np.ndarray or isinstance(x, ArrayBase):
         return x
     if isinstance(x, Symbol):
-        x._check_has_shape()
-        return x
+        return recording.get().lift(x)
     return host_array(x)
 
 

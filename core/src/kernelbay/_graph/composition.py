@@ -3,80 +3,52 @@
 That says which devices can run it, and at what cost. To compute, the same function is run on Arrays.
 """
 
-import math
-from typing import Any, NoReturn, Self
+from collections.abc import Sequence
 
-from kernelbay._array.indexing import window
-from kernelbay._array.methods import Methods
-from kernelbay._contract.kernels import ArraySpec, Call
-from kernelbay._contract.layout import Axes, c_strides
+from kernelbay._contract.kernels import Call
+from kernelbay._contract.layout import c_strides
 from kernelbay._contract.ops import CATALOG, Op
-from kernelbay._graph.nodes import Node, Untraceable, ancestors, tracing
-from kernelbay._graph.tracing import Traced, record
+from kernelbay._graph import windows
+from kernelbay._graph.nodes import Node, ancestors
+from kernelbay._graph.recording import Recording, tracing
+from kernelbay._graph.tracing import Placeholder, composed
 from kernelbay._registry import routes
 
 
-class Placeholder(Methods, Traced):  # type: ignore[misc]  # it has the indexing that `Traced` refuses
-    """Stands for an Array of a known shape."""
+def expand(op: Op, call: Call, operands: Sequence[Node]) -> tuple[Node, ...] | None:
+    """Return a call's results as the nodes of its composition, or `None` if they can't join a graph.
 
-    __slots__ = ()
-    has_shape = True
-
-    @property
-    def _spec(self) -> ArraySpec:  # type: ignore[override]
-        return self.node.spec
-
-    def _check_has_shape(self) -> None:
-        pass
-
-    def _needs_data(self, what: str) -> NoReturn:
-        raise Untraceable(f"use {what}: it is first run on stand-ins without data. Use Kernelbay's ops.")
-
-    def _reshaped(self, shape: tuple[int, ...]) -> Self:
-        return type(self)(Node(ArraySpec(shape, self.dtype), (self.node,)))
-
-    def _contiguous(self) -> Self:
-        return self
-
-    def _permuted(self, order: Axes) -> Self:
-        strides = c_strides(self.shape)
-        return self._read(tuple(self.shape[a] for a in order), 0, tuple(strides[a] for a in order))
-
-    def __getitem__(self, key: Any) -> Self:  # type: ignore[override]
-        if (picked := window(self.shape, c_strides(self.shape), key)) is None:
-            raise IndexError(
-                "a composition takes integers, slices, None and ... as indices. "
-                "Use kb.gather and kb.scatter for an array of indices, and kb.where for a mask."
-            )
-        return self._read(*picked)
-
-    def _read(self, shape: Axes, offset: int, strides: Axes) -> Self:
-        """A view is recorded as the copy that it takes at worst."""
-        options = {"size": math.prod(shape), "shape": shape, "source": (offset, strides)}
-        options["target"] = 0, c_strides(shape)
-        flat: Self = record(CATALOG["strided_copy"], [self], options, None, None)
-        return flat._reshaped(shape)
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(
-            f"a composition can't use .{name}, as it is first run on stand-ins without data. It has the ops, "
-            "operators, indexing, shape, dtype, astype, and the methods that reshape or that ops compute."
-        )
+    They can't if they need an input that the graph lacks, or indices that nothing would check.
+    """
+    if op.composition is None:
+        return None
+    with tracing(Recording(op.name, Placeholder, is_fused=False)) as recording:
+        results = composed(op, call, operands)
+    return None if recording.leaves or recording.checks else results
 
 
 def record_parts(op: Op, call: Call) -> routes.Parts | None:
-    assert op.composition is not None
     if not any(spec.size for spec in call.outputs):  # the results are empty, or can't be known without data
         return []
-    with tracing(f"the composition of {op.name}"):
-        returned: Any = op.composition(call, *[Placeholder(Node(spec)) for spec in call.inputs])
-        if returned is NotImplemented:
-            return None
-        results = returned if isinstance(returned, tuple) else (returned,)
-        if not all(isinstance(result, Traced) for result in results):
-            raise Untraceable("return anything but arrays that it has computed from its inputs.")
-    nodes = ancestors(result.node for result in results)
-    return list({id(node.call): (node.op, node.call) for node in nodes if node.op is not None}.values())
+    with tracing(Recording(op.name, Placeholder, is_fused=False)):
+        results = composed(op, call, [Node(spec) for spec in call.inputs])
+    if results is None:
+        return None
+    parts = [_copy(node) if node.window else (node.op, node.call) for node in ancestors(results)]
+    return list({id(call): (op, call) for op, call in parts if op is not None}.values())
+
+
+def _copy(node: Node) -> tuple[Op, Call]:
+    """A view or an assignment counts as the copy that it takes at worst."""
+    assert node.window is not None
+    op, base = CATALOG["strided_copy"], node.operands[0].spec
+    part = node.spec if len(node.operands) == 1 else node.operands[1].spec
+    strides = c_strides(base.shape)
+    offset = sum(start * step for start, step in zip(node.window.starts, strides, strict=True))
+    picked, plain = (offset, windows.strides_of(node.window, strides)), (0, c_strides(part.shape))
+    if len(node.operands) == 1:
+        return op, op.signature(base, part.size, part.shape, picked, plain)
+    return op, op.signature(part, base.size, part.shape, plain, picked)
 
 
 routes.record_parts = record_parts

@@ -1,364 +1,474 @@
-"""The stand-ins for a traced function's arguments, which note what is done with them.
+"""The stand-in for an array while a function is traced. Ops on it grow a graph of `Node`s.
 
-An array is a `Traced`, and ops on it grow a graph of `Node`s. A Python number is a `Number`: arithmetic
-among numbers stays in Python, to be redone at each call, and only its outcome goes to the kernel.
+The graph is pure, and a placeholder is not: a write gives it a new node. A view has no node of its own, but
+reads and writes through the array that it was taken from, so aliases behave as in NumPy.
 """
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from kernelbay._array.methods import can_round, rounded
-from kernelbay._array.ufuncs import LOGIC, op_of
-from kernelbay._base.dtypes import DType, canonical, comparable, floating
-from kernelbay._contract.kernels import ArraySpec
+from kernelbay._array import namespace
+from kernelbay._array.array import Array
+from kernelbay._array.indexing import check_assignable, is_basic
+from kernelbay._array.methods import Methods
+from kernelbay._base.dtypes import DType, canonical
+from kernelbay._contract.kernels import ArraySpec, Call
+from kernelbay._contract.layout import Axes, broadcast_shapes, c_strides, reshaped_strides, spreads
 from kernelbay._contract.ops import CATALOG, Op, Operand
+from kernelbay._devices.device import Device
 from kernelbay._dispatch.apply import WEAK, register_handler
-from kernelbay._dispatch.arguments import Symbol
-from kernelbay._execution.operands import ArrayBase, clean, host_array
-from kernelbay._graph.nodes import Node, Untraceable, count_operation
-from kernelbay._graph.numbers import Expression
+from kernelbay._execution.operands import host_array
+from kernelbay._graph import captures, windows
+from kernelbay._graph.evaluation import run_op_by_op
+from kernelbay._graph.graph import Graph
+from kernelbay._graph.nodes import Node, Window, ancestors
+from kernelbay._graph.numbers import Expression, Number, as_int64_or_wider, combine
+from kernelbay._graph.recording import Untraceable, current, refuse
+from kernelbay._graph.ufuncs import clip, holds_symbols, lower, named, settled, type_of
+from kernelbay._graph.values import Value
 
-_BOOL = np.dtype(bool)
+AN_ARGUMENT = "change its arguments. Write x = x + 1 for x += 1, or take x = x.copy() first, and return it."
+_CAPTURED = "change an array from outside. Take .copy() first."
+_BROADCAST = "write to a broadcast, in which one element stands for many. Take .copy() first."
+_A_PART = "write through .real or .imag. Compute a new array instead."
+_BRANCH = (
+    "branch on data (if, while, and, or, not, min, max), as it runs before its arrays have values. "
+    "Use kb.where, kb.minimum or kb.maximum, and & | ~ on masks"
+)
+_NUMBER = (
+    "turn data into Python numbers (a shape, range, math, float, item), as it runs before its arrays have "
+    "values. Use Kernelbay's ops, or pass the number as a Python int or float"
+)
+_HOST = (
+    "read data on the host, as it runs before its arrays have values. To fill an array, make it with "
+    "np.zeros_like(x, shape=...) or kb.zeros; to index a NumPy array with data, use kb.gather"
+)
 
 
-def _refuse(what: str, instead: str) -> NoReturn:
-    raise Untraceable(f"{what}. {instead}")
-
-
-def _not_elementwise(what: str) -> NoReturn:
-    _refuse(f"use {what}: only elementwise ops fuse", "Do that outside, and pass the result as an argument.")
-
-
-def _operator(ufunc: np.ufunc, python: Callable[..., Any], *, reflected: bool = False) -> Any:
-    def method(*operands: Any) -> Any:
-        operands = operands[::-1] if reflected else operands
-        if all(type(x) in (Number, bool, *WEAK) for x in operands):
-            return Number.combine(python, operands)
-        return _lower(ufunc, operands)
-
-    return method
-
-
-def _both_ways(ufunc: np.ufunc, python: Callable[..., Any]) -> tuple[Any, Any]:
-    return _operator(ufunc, python), _operator(ufunc, python, reflected=True)
+def _indices() -> Any:
+    """Few functions have an index array, so the others need not import this."""
+    return import_module("kernelbay._graph.indices")
 
 
 def _in_place(ufunc: np.ufunc) -> Any:
-    def method(self: "Traced", other: Any) -> "Traced":
-        if not self.node.operands:
-            _refuse("change its arguments", "Write x = x + 1 for x += 1, and pass out= to the call.")
-        node = _lower(ufunc, (self, other)).node
-        if not np.can_cast(node.spec.dtype, self.dtype, "same_kind"):
-            raise TypeError(f"{ufunc.__name__} gives {node.spec.dtype}, which can't be cast to {self.dtype}")
-        self.node = _cast(node, self.dtype)
-        return self
+    def method(self: "Placeholder", other: Any) -> Any:
+        result = lower(ufunc, (self, other))
+        if self._is_element:  # so `total = x[0]; total += 1` leaves x alone
+            return result
+        if self._read_only is _A_PART and not current().used_shapes:  # a formula's parts are copies
+            self._read_only = None
+        return self._receive(result, ufunc.__name__, is_operand=True)
 
     return method
 
 
-class Value(Symbol):
-    __hash__ = None  # type: ignore[assignment]
+class Placeholder(Methods, Value):
+    """Stands for an Array. Looking at its shape is noted, since the trace then holds only for that shape."""
 
-    __add__, __radd__ = _both_ways(np.add, operator.add)
-    __sub__, __rsub__ = _both_ways(np.subtract, operator.sub)
-    __mul__, __rmul__ = _both_ways(np.multiply, operator.mul)
-    __truediv__, __rtruediv__ = _both_ways(np.divide, operator.truediv)
-    __floordiv__, __rfloordiv__ = _both_ways(np.floor_divide, operator.floordiv)
-    __mod__, __rmod__ = _both_ways(np.remainder, operator.mod)
-    __pow__, __rpow__ = _both_ways(np.power, operator.pow)
-    __matmul__, __rmatmul__ = _both_ways(np.matmul, operator.matmul)
-    __lshift__, __rlshift__ = _both_ways(np.left_shift, operator.lshift)
-    __rshift__, __rrshift__ = _both_ways(np.right_shift, operator.rshift)
-    __and__, __rand__ = _both_ways(np.bitwise_and, operator.and_)
-    __or__, __ror__ = _both_ways(np.bitwise_or, operator.or_)
-    __xor__, __rxor__ = _both_ways(np.bitwise_xor, operator.xor)
-    __eq__, __ne__ = _operator(np.equal, operator.eq), _operator(np.not_equal, operator.ne)
-    __lt__, __le__ = _operator(np.less, operator.lt), _operator(np.less_equal, operator.le)
-    __gt__, __ge__ = _operator(np.greater, operator.gt), _operator(np.greater_equal, operator.ge)
-    __neg__, __pos__ = _operator(np.negative, operator.neg), _operator(np.positive, operator.pos)
-    __abs__, __invert__ = _operator(np.absolute, operator.abs), _operator(np.invert, operator.invert)
+    _parent: "Placeholder | None" = None
+    _window: Window | None = None
+    """What a view picks from its parent. Without one, it is a reshape."""
+    _is_element = False
 
-    def __divmod__(self, other: Any) -> tuple[Any, Any]:
-        return self // other, self % other
+    def __init__(self, node: Node, read_only: str | None = None) -> None:
+        self._own, self._read_only = node, read_only
+        self._strides = c_strides(node.spec.shape)
+        """Those that it would have in memory, which decide whether a reshape is a view."""
+        self._read_from: Node | None = None
+        """The parent's node, when this view was last read."""
 
-    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
-        return self.__rfloordiv__(other), self.__rmod__(other)
+    @property
+    def _node(self) -> Node:
+        if self._parent is not None and (source := self._parent._node) is not self._read_from:
+            self._own, self._read_from = _viewed(source, self._own.spec.shape, self._window), source
+        return self._own
 
-    def _needs_data(self, what: str) -> NoReturn:
-        _not_elementwise(what)
+    def _write(self, value: Node) -> None:
+        if self._read_only is not None:
+            raise Untraceable(self._read_only)
+        if (parent := self._parent) is None:
+            self._own, self._strides = value, c_strides(value.spec.shape)
+        elif self._window is None:
+            parent._write(windows.reshaped(value, parent._own.spec.shape))
+        else:
+            parent._write(windows.assigned(parent._node, self._window, value))
 
-    def _check_has_shape(self) -> None:
-        _not_elementwise("an op that needs its operand's shape")
+    def _receive(self, result: "Placeholder", name: str, *, is_operand: bool = False) -> Self:
+        """Take a result as its `out`."""
+        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
+            raise TypeError(f"{name} gives {result.dtype}, which can't be cast to {self.dtype}")
+        node = windows.cast(result._node, self.dtype)
+        if current().used_shapes or not is_operand:  # a formula is the same for all shapes
+            if not spreads(node.spec.shape, self.shape):
+                raise ValueError(f"{name} gives the shape {node.spec.shape}, but out has {self.shape}")
+            node = windows.broadcast(node, self.shape)
+        self._write(node)
+        return self
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method != "__call__":
-            self._needs_data(f"{ufunc.__name__}.{method}")
-        if options:
-            _refuse(f"give {ufunc.__name__} {min(options)}=", "Use astype or where instead.")
-        return _lower(ufunc, inputs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function is np.where and len(args) == 3:
-            return _named("where", *args)
-        if function is np.clip:
-            return _clip(*args, **kwargs)
-        if function in (np.real, np.imag, np.round) and len(args) == 1 and not kwargs:
-            return _named(function.__name__, *args)
-        self._needs_data(f"numpy.{function.__name__}")
-
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        self._needs_data("what needs actual data, such as a reduction, a filter or asarray")
-
-    def __getitem__(self, key: Any) -> NoReturn:
-        _not_elementwise("indexing or iteration")
-
-    def __len__(self) -> NoReturn:
-        _not_elementwise("len")
-
-    def __bool__(self) -> NoReturn:
-        _refuse(
-            "branch on its arguments (if, while, and, or, not, min, max), as it runs before they have values",
-            "Use kb.where, kb.minimum or kb.maximum, and & | ~ on masks.",
-        )
-
-    def __float__(self) -> NoReturn:
-        _refuse(
-            "turn its arguments into Python numbers (math, float, range), as it runs before they have values",
-            "Use Kernelbay's ops, or work the number out before the call.",
-        )
-
-    __int__ = __index__ = __complex__ = __float__
-
-
-class Number(Value):
-    """A Python number that depends on the arguments. Its type is that of its value while tracing."""
-
-    def __init__(self, expression: Expression) -> None:
-        self.expression, self.value = expression, expression.value
-
-    @staticmethod
-    def combine(python: Callable[..., Any], operands: Sequence[Any]) -> "Number":
-        count_operation()
-        parts = [x.expression if isinstance(x, Number) else Expression(x) for x in operands]
-        return Number(Expression(python(*[part.value for part in parts]), python, parts))
-
-
-class Traced(Value):
-    """An array of any shape, of which a fused function sees one element at a time."""
-
-    has_shape = False
-
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def _delivered(self, name: str, out: Any, operands: Sequence[Any] = ()) -> Any:
+        return delivered(self, name, out, operands)
 
     __iadd__, __isub__, __imul__ = _in_place(np.add), _in_place(np.subtract), _in_place(np.multiply)
-    __itruediv__, __ipow__ = _in_place(np.divide), _in_place(np.power)
+    __itruediv__, __ipow__, __imatmul__ = _in_place(np.divide), _in_place(np.power), _in_place(np.matmul)
     __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
     __ilshift__, __irshift__ = _in_place(np.left_shift), _in_place(np.right_shift)
     __iand__, __ior__, __ixor__ = map(_in_place, (np.bitwise_and, np.bitwise_or, np.bitwise_xor))
 
+    # Making one
+
+    @classmethod
+    def _lifted(cls, x: Any, dtype: DType | None = None) -> "Placeholder":
+        recording = current()
+        if isinstance(x, Placeholder):
+            return x if dtype is None else x.astype(dtype, copy=False)
+        if isinstance(x, Number):
+            spec = ArraySpec((), canonical(type(x.value)) if dtype is None else dtype)
+            return cls(recording.leaves.setdefault((x.expression, spec), Node(spec, source=x.expression)))
+        if isinstance(x, Array):
+            recording.need_shapes()
+            return cls._lifted(cls(captures.of_array(x, recording.leaves), _CAPTURED), dtype)
+        if holds_symbols(x):
+            parts = [cls._lifted(item, dtype) for item in x]
+            if len(shapes := {part.shape for part in parts}) > 1:
+                raise ValueError(f"arrays of the shapes {sorted(shapes)} can't be stacked into one")
+            return record(CATALOG["concatenate"], [part[None] for part in parts], {"axis": 0})  # type: ignore[no-any-return]
+        values = host_array(x, dtype)
+        if values.ndim:
+            recording.need_shapes()
+        return cls(
+            captures.of_host(values, canonical(values.dtype) if dtype is None else dtype, recording.leaves)
+        )
+
+    @classmethod
+    def _zeros(cls, spec: ArraySpec) -> "Placeholder":
+        if spec.shape:
+            current().need_shapes()
+        return cls(windows.broadcast(windows.constant(np.zeros((), spec.dtype)), spec.shape))
+
+    def copy(self, order: str = "C") -> Self:
+        return type(self)(self._node)
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self.copy()
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
+        if not copy and canonical(dtype) == self.dtype:
+            return self
+        return type(self)(windows.cast(self._node, canonical(dtype)))
+
+    # Attributes
+
+    @property
+    def _spec(self) -> ArraySpec:  # type: ignore[override]
+        current().need_shapes()
+        return self._own.spec
+
     @property
     def dtype(self) -> DType:
-        return self.node.spec.dtype
-
-    @property
-    def real(self) -> "Traced":
-        # As in NumPy, a real array is its own real part, so a later `+=` changes both.
-        return _named("real", self) if self.dtype.kind == "c" else self
-
-    @property
-    def imag(self) -> "Traced":
-        return _named("imag", self)
-
-    def conj(self) -> "Traced":
-        return _named("conj", self)
+        return self._own.spec.dtype
 
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
-    def clip(self, min: Any = None, max: Any = None) -> Any:
-        return _clip(self, min, max)
+    @property
+    def nbytes(self) -> int:
+        return self._spec.nbytes
 
-    def round(self, decimals: int = 0) -> Any:
-        kind, decimals = self.dtype.kind, operator.index(decimals)
-        if kind in "iu" and decimals >= 0:
-            return self.astype(self.dtype)
-        if not can_round(kind, decimals):
-            _refuse(f"round {self.dtype} to {decimals} decimals", "Do that outside.")
-        return rounded(self, decimals)
+    @property
+    def device(self) -> Device:
+        recording = current()
+        if recording.device is None:
+            raise AttributeError("device")
+        recording.used_device = True
+        return Device(recording.device()._record, True)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Self:
-        if not copy and canonical(dtype) == self.dtype:
-            return self
-        return type(self)(_converted(self.node, canonical(dtype)))
+    def to_device(self, spec: Any, *, stream: Any = None) -> Self:
+        _check_device("to_device", spec)
+        return self
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        _refuse("assign to elements", "Use kb.where(mask, value, x).")
+    __array_namespace__ = property(namespace.method)
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
-            f"a fused function can't use .{name}: it sees one element at a time, "
-            "with only dtype, itemsize, astype, real, imag, conj, clip and round"
+            f"a fused function or a composition can't use .{name}, as it runs on stand-ins without data. "
+            "They have the ops, operators, indexing, shape, dtype, astype, and the methods that reshape or "
+            "that ops compute."
         )
 
+    def __repr__(self) -> str:
+        return f"<traced array, shape={self._own.spec.shape}, dtype={self.dtype}>"
 
-def _converted(node: Node, dtype: DType) -> Node:
-    op = CATALOG["astype"]
-    call = op.signature(node.spec, dtype=dtype)
-    return Node(call.outputs[0], (node,), op, call)
+    # Elementwise methods
+
+    @property
+    def real(self) -> Self:
+        # As in NumPy, a real array is its own real part, so a later `+=` changes both.
+        return type(self)(named("real", self)._node, _A_PART) if self.dtype.kind == "c" else self
+
+    @property
+    def imag(self) -> Self:
+        return type(self)(named("imag", self)._node, _A_PART)
+
+    def conj(self) -> Any:
+        return named("conj", self)
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
+        return delivered(clip(self, min, max), "clip", out, [self])
+
+    # Views
+
+    def _view(self, shape: Axes, window: Window | None, strides: Axes) -> Self:
+        parent: Placeholder = self
+        if window is not None and self._parent is not None and self._window is not None:
+            parent, window = self._parent, windows.nested(self._window, window)
+        view = type(self)(_viewed(parent._node, shape, window), self._read_only)
+        view._parent, view._window, view._strides, view._read_from = parent, window, strides, parent._node
+        return view
+
+    def _windowed(self, shape: Axes, window: Window) -> Self:
+        return self._view(shape, window, windows.strides_of(window, self._strides))
+
+    def _permuted(self, order: Axes) -> Self:
+        return self._windowed(*windows.of_order(self.shape, order))
+
+    def _broadcast(self, shape: Axes) -> Self:
+        view = self._windowed(shape, windows.of_broadcast(self.shape, shape))
+        view._read_only = _BROADCAST
+        return view
+
+    def _strides_as(self, shape: Axes) -> Axes | None:
+        return reshaped_strides(self.shape, self._strides, shape) if self.size else c_strides(shape)
+
+    def _reshaped(self, shape: Axes) -> Self:
+        strides = self._strides_as(shape)
+        return self.copy()._reshaped(shape) if strides is None else self._view(shape, None, strides)
+
+    def _reshaped_as_asked(self, shape: Axes, *, copy: bool) -> Self:
+        if not copy and self._strides_as(shape) is None:
+            raise ValueError(
+                f"copy=False, but this view of shape {self.shape} needs a copy to become {shape}"
+            )
+        return (self.copy() if copy else self)._reshaped(shape)
+
+    def _contiguous(self) -> Self:
+        return self if self.size < 2 or self._strides_as((self.size,)) == (1,) else self.copy()
+
+    # Indexing
+
+    def __getitem__(self, key: Any) -> Self:
+        parts = _parts(key)
+        if not is_basic(parts):
+            return _indices().select(self, parts)  # type: ignore[no-any-return]
+        view = self._windowed(*windows.of_key(self.shape, parts))
+        if view.shape or ... in parts:
+            return view
+        element = view.copy()
+        element._is_element = True
+        return element
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        current().count_operation()
+        parts, value = _parts(key), self._lifted(value, self.dtype)
+        if not is_basic(parts):
+            _indices().assign(self, parts, value)
+            return
+        target = self._windowed(*windows.of_key(self.shape, parts))
+        check_assignable(value.shape, target.shape)
+        same = value._parent is target._parent and value._window == target._window
+        if not (same and value.shape == target.shape) or self._read_only:  # or it ends `x[key] += y`
+            node = windows.reshaped(value._node, value.shape[max(value.ndim - target.ndim, 0) :])
+            target._write(windows.broadcast(node, target.shape))
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def _check_indices(self, length: int, axis: int | None) -> None:
+        """From here on it holds only indices within an axis, so a library's own kernel may trust them too."""
+        self._own = _indices().checked(self, length, axis)._node
+
+    # Data, which only an array that doesn't depend on the array arguments has
+
+    def _is_known(self) -> bool:
+        leaves = [node for node in ancestors([self._node]) if not node.operands]
+        return current().is_fused and all(_is_data(node.source) for node in leaves)
+
+    def _concrete(self, what: str) -> Any:
+        leaves = [node for node in ancestors([self._node]) if not node.operands]
+        if not all(_is_data(node.source) or isinstance(node.source, Expression) for node in leaves):
+            raise Untraceable(f"{what}.")
+        inputs = [
+            np.asarray(current().pin(x), node.spec.dtype) if isinstance(x, Expression) else x
+            for node in leaves
+            for x in [node.source.values() if isinstance(node.source, captures.Captured) else node.source]
+        ]
+        return np.asarray(run_op_by_op(Graph("constants", tuple(leaves), (self._node,)), inputs)[0])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(self._concrete(_HOST), dtype)
+
+    def numpy(self) -> Any:
+        return self._concrete(_HOST)
+
+    def tolist(self) -> Any:
+        return self._concrete(_NUMBER).tolist()
+
+    def item(self, *index: Any) -> Any:
+        return self._concrete(_NUMBER).item(*index)
+
+    def __bool__(self) -> bool:
+        return bool(self._concrete(_BRANCH))
+
+    def __contains__(self, value: Any) -> bool:
+        return value in self._concrete(_BRANCH)
+
+    def __index__(self) -> int:
+        return operator.index(self._concrete(_NUMBER))
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
 
-def _cast(node: Node, dtype: DType) -> Node:
-    return node if node.spec.dtype == dtype else _converted(node, dtype)
+ARRAY_TYPES: tuple[type[Array], ...] = (Array, Placeholder)  # type: ignore[assignment]
+"""For `isinstance`: `Array`, and what stands for one while a fused function or a composition is traced."""
 
 
-def _settled(x: Any) -> Any:
-    """Return what is not traced as a Python number or an array."""
-    return x if isinstance(x, Value | ArrayBase) or type(x) in WEAK else host_array(x)
+def _is_data(source: Any) -> bool:
+    return isinstance(source, np.ndarray | captures.Captured)
+
+
+def _viewed(node: Node, shape: Axes, window: Window | None) -> Node:
+    return windows.reshaped(node, shape) if window is None else windows.windowed(node, shape, window)
+
+
+def _parts(key: Any) -> tuple[Any, ...]:
+    parts: tuple[Any, ...] = key if isinstance(key, tuple) else (key,)
+    return parts if is_basic(parts) else _indices().split(parts)
+
+
+def _check_device(name: str, device: Any) -> None:
+    """Code for the array API standard passes `device=x.device` everywhere, which moves nothing."""
+    if device is not None and not (isinstance(device, Device) and device._of_array):
+        refuse(f"give {name} a device= of its own", "It runs on one device, which the outer call chooses.")
+
+
+def delivered(result: Any, name: str, out: Any, operands: Sequence[Any], device: Any = None) -> Any:
+    """Apply the `out=` and the `device=` of a call inside a traced function."""
+    _check_device(name, device)
+    if out is None:
+        return result
+    if not isinstance(out, Placeholder):
+        refuse(
+            f"put the result of {name} into an array from outside or from NumPy (out=, +=)",
+            "Make that array with np.zeros_like(x, shape=...) or kb.zeros, or write a = a + b.",
+        )
+    if not isinstance(result, Placeholder):
+        raise TypeError(f"out= needs an op with one result, unlike {name}")
+    return out._receive(result, name, is_operand=any(x is out for x in operands))
 
 
 def _operand(x: Any) -> Operand:
-    if isinstance(x, Number):
-        return type(x.value) if type(x.value) in WEAK else ArraySpec((), canonical(type(x.value)))
-    if isinstance(x, Traced):
-        return x.node.spec
-    return type(x) if type(x) in WEAK else ArraySpec(x.shape, canonical(x.dtype))
+    if isinstance(x, Placeholder):
+        return x._own.spec
+    x = x.value if isinstance(x, Number) else x
+    return type(x) if type(x) in WEAK else ArraySpec(np.shape(x), canonical(type_of(x)))
 
 
-def _dtype(x: Any) -> Any:
-    """Return a dtype, or the type of a weak number."""
-    operand = _operand(_settled(x))
-    return operand.dtype if isinstance(operand, ArraySpec) else operand
-
-
-def as_traced(x: Any, dtype: DType) -> Traced:
-    """Return a traced array, a number or a constant as a traced array of `dtype`."""
-    if isinstance(x, Traced):
-        return type(x)(_cast(x.node, dtype))
-    if isinstance(x, Number):
-        return Traced(Node(ArraySpec((), dtype), source=x.expression))
-    values: Any = x if isinstance(x, ArrayBase) else clean(x, dtype)
-    return Traced(Node(ArraySpec(values.shape, dtype), source=values))
-
-
-def record(op: Op, operands: Sequence[Any], options: Mapping[str, Any], out: Any, device: Any) -> Any:
-    """Stand in for dispatch: add a call to the graph, and return its results as traced arrays."""
-    count_operation()
-    kind = next((type(x) for x in operands if isinstance(x, Traced) and x.has_shape), Traced)
-    if not (op._elementwise or kind.has_shape):
-        _not_elementwise(op.name)
-    if out is not None or device is not None:
-        _refuse(f"give {op.name} out= or device=", "Those belong to the outer call.")
-    settled = [_settled(x if op._elementwise or type(x) not in WEAK else np.asarray(x)) for x in operands]
-    if not kind.has_shape:
-        if any(isinstance(x, ArrayBase) or (isinstance(x, np.ndarray) and x.ndim) for x in settled):
-            _refuse("use an array that is not an argument", "Pass it as one.")
-        if op is not CATALOG.get(op.name):  # the kernels of formulas know only the built-in ops
-            return _expanded(op, settled, options)
-    call = op._describe(list(map(_operand, settled)), options)
+def record(
+    op: Op, operands: Sequence[Any], options: Mapping[str, Any], out: Any = None, device: Any = None
+) -> Any:
+    """Stand in for dispatch: add a call to the graph, and return its results as placeholders."""
+    recording = current()
+    recording.count_operation()
+    hash(tuple(options.values()))  # as `apply` does, which finds a traced number among them
+    if op._elementwise:
+        given = [settled(x) for x in operands]
+        _check_shapes(recording.name, [x.shape for x in map(_operand, given) if isinstance(x, ArraySpec)])
+    else:
+        recording.need_shapes()
+        given = [settled(x) if isinstance(x, np.ndarray) else recording.lift(x) for x in operands]
+    call = op._describe(list(map(_operand, given)), options)
     if not call.outputs:
-        _refuse(f"use {op.name}, whose results' shapes depend on the data", "Call it outside.")
-    if len(settled) == 2 and call.outputs[0].dtype == _BOOL and any(isinstance(x, Number) for x in settled):
-        settled = [_comparable(x, other) for x, other in zip(settled, settled[::-1], strict=True)]
-        call = op._describe(list(map(_operand, settled)), options)
-    nodes = tuple(as_traced(x, spec.dtype).node for x, spec in zip(settled, call.inputs, strict=True))
-    results = tuple(kind(Node(spec, nodes, op, call)) for spec in call.outputs)
-    return results[0] if len(results) == 1 else results
+        refuse(f"use {op.name}, whose results' shapes depend on the data", "Call it outside.")
+    if len(given) == 2 and call.outputs[0].dtype.kind == "b" and any(isinstance(x, Number) for x in given):
+        given = [_comparable(x, other) for x, other in zip(given, given[::-1], strict=True)]
+        call = op._describe(list(map(_operand, given)), options)
+    if out is not None and not op._elementwise and getattr(out, "shape", None) != call.outputs[0].shape:
+        raise ValueError(f"{op.name} gives the shape {call.outputs[0].shape}, but out has {np.shape(out)}")
+    inputs = [recording.lift(x, spec.dtype)._node for x, spec in zip(given, call.inputs, strict=True)]
+    results = tuple(map(Placeholder, _results(op, call, options, inputs)))
+    return delivered(results[0] if len(results) == 1 else results, op.name, out, operands, device)
 
 
 register_handler(lambda x: isinstance(x, Value), record)
 
 
-def _expanded(op: Op, operands: Sequence[Any], options: Mapping[str, Any]) -> Any:
-    """Trace a library's elementwise op as the ops of its composition."""
-    call = op._describe(list(map(_operand, operands)), options)
-    inputs = [as_traced(x, spec.dtype) for x, spec in zip(operands, call.inputs, strict=True)]
-    if op.composition is None or (result := op.composition(call, *inputs)) is NotImplemented:
-        _refuse(f"use {op.name}, which has no composition", "Do that outside.")
-    if isinstance(result, tuple):
-        return tuple(x.astype(spec.dtype) for x, spec in zip(result, call.outputs, strict=True))
-    return result.astype(call.outputs[0].dtype)
+def _check_shapes(name: str, shapes: Sequence[Axes]) -> None:
+    try:
+        broadcast_shapes(shapes)
+    except ValueError:
+        listed = " and ".join(str(shape) for shape in shapes if shape)
+        raise ValueError(f"{name} can't broadcast the shapes {listed}") from None
 
 
-def _named(name: str, *operands: Any) -> Traced:
-    result: Traced = record(CATALOG[name], operands, {}, None, None)
-    return result
+def _results(op: Op, call: Call, options: Mapping[str, Any], inputs: Sequence[Node]) -> Sequence[Node]:
+    if not op._elementwise:
+        inputs = list(map(windows.unless_empty, inputs))
+    elif op is not CATALOG.get(op.name) and current().is_fused:
+        # The kernels of formulas know only the built-in ops.
+        if op.composition is not None and (parts := composed(op, call, inputs)) is not None:
+            return parts
+        current().need_shapes()
+    nodes = [
+        Node(spec, tuple(inputs), op, call, result=at, options=dict(options))
+        for at, spec in enumerate(call.outputs)
+    ]
+    return nodes if op._elementwise else list(map(windows.unless_empty, nodes))
+
+
+def composed(op: Op, call: Call, operands: Sequence[Node]) -> tuple[Node, ...] | None:
+    """Record an op's composition on these nodes. Return the call's results, or `None` if it declines."""
+    assert op.composition is not None
+    inputs = [
+        Placeholder(_in_shape(node, spec), AN_ARGUMENT)
+        for node, spec in zip(operands, call.inputs, strict=True)
+    ]
+    if (returned := op.composition(call, *inputs)) is NotImplemented:
+        return None
+    results = returned if isinstance(returned, tuple) else (returned,)
+    if not all(isinstance(result, Placeholder) for result in results):
+        raise Untraceable("return anything but arrays that it has computed from its inputs.")
+    if [x._own.spec.size for x in results] != [spec.size for spec in call.outputs]:
+        shapes, wanted = [x._own.spec.shape for x in results], [spec.shape for spec in call.outputs]
+        raise ValueError(f"{op.name} returned the shapes {shapes}, but declares {wanted}")
+    return tuple(_in_shape(x._node, spec) for x, spec in zip(results, call.outputs, strict=True))
+
+
+def _in_shape(node: Node, spec: ArraySpec) -> Node:
+    node = windows.cast(node, spec.dtype)
+    if node.spec.shape == spec.shape:
+        return node
+    current().need_shapes()
+    return windows.reshaped(node, spec.shape)
 
 
 def _comparable(x: Any, other: Any) -> Any:
     """Integers compare with a Python integer that their dtype can't hold, and an argument may be one."""
-    if not isinstance(x, Number) or _dtype(x) is not int or np.dtype(_dtype(other)).kind not in "biu":
+    if not isinstance(x, Number) or type_of(x) is not int or np.dtype(type_of(other)).kind not in "biu":
         return x
-    if _dtype(other) is int:
-        return as_traced(x, np.dtype(np.int64))
-    wide = Number.combine(_as_int64_or_wider, [x])
-    return as_traced(wide, canonical(type(wide.value)))
-
-
-def _as_int64_or_wider(number: int) -> Any:
-    return number if -(1 << 63) <= number < 1 << 63 else comparable(number)
-
-
-def _clip(x: Any, a_min: Any = None, a_max: Any = None, **options: Any) -> Any:
-    low, high = options.pop("min", a_min), options.pop("max", a_max)
-    if options:
-        _refuse(f"give clip {min(options)}=", "Use astype or where instead.")
-    if (dtype := np.dtype(_dtype(x))).kind in "iu":  # NumPy ignores a bound that the dtype can't reach
-        low, high = _within(max, low, np.iinfo(dtype).min), _within(min, high, np.iinfo(dtype).max)
-    if low is None and high is None:
-        return x.astype(x.dtype) if isinstance(x, Traced) else x
-    x = x if low is None else _named("maximum", x, low)
-    return x if high is None else _named("minimum", x, high)
-
-
-def _within(pick: Callable[[int, int], int], bound: Any, limit: int) -> Any:
-    if isinstance(bound, Number) and type(bound.value) is int:
-        return Number.combine(pick, [bound, limit])
-    return None if type(bound) is int and pick(bound, limit) == limit else bound
-
-
-def natural(exponent: Any) -> Any:
-    """Return an exponent for integers, unless it is negative. A `Number` is checked at each call."""
-    if isinstance(exponent, Number):
-        return Number.combine(natural, [exponent])
-    # A number may turn out a float in a later call, which is then traced anew.
-    if type(exponent) is not float and np.any(np.less(exponent, 0)):
-        raise ValueError("integers can't be raised to a negative integer power. Make the exponent a float.")
-    return exponent
-
-
-def _power(base: Any, exponent: Any) -> Traced:
-    """Small constant powers are written in the first ops, which every backend's formulas know."""
-    dtype = np.power.resolve_dtypes((_dtype(base), _dtype(exponent), None))[-1]
-    if dtype.kind in "iu" and not isinstance(exponent, Traced):
-        exponent = natural(exponent)
-    if isinstance(exponent, Value) or np.ndim(exponent) or exponent not in (-1, 0.5, 1, 2, 3, 4):
-        return _named("pow", base, exponent)
-    x = as_traced(base, dtype)
-    if exponent in (-1, 0.5):
-        return _named("divide", 1, x) if exponent == -1 else _named("sqrt", x)
-    if exponent == 1:
-        return x.astype(dtype)
-    square = _named("multiply", x, x)
-    return square if exponent == 2 else _named("multiply", square, x if exponent == 3 else square)
-
-
-def _lower(ufunc: np.ufunc, operands: Sequence[Any]) -> Any:
-    """Record a ufunc as the ops that make it up."""
-    if ufunc in (np.power, np.square, np.positive):
-        return _power(operands[0], operands[1] if ufunc is np.power else 2 if ufunc is np.square else 1)
-    family, _, name = ufunc.__name__.rpartition("_")
-    if name in LOGIC and (family == "logical" or all(np.dtype(_dtype(x)) == _BOOL for x in operands)):
-        masks = [as_traced(x, _BOOL) if isinstance(x, Value) else np.asarray(x, _BOOL) for x in operands]
-        return _named(LOGIC[name], *masks, *[False] * (2 - len(masks)))
-    if ufunc is np.divmod:
-        return _named("floor_divide", *operands), _named("remainder", *operands)
-    if ufunc is np.rint:
-        return _named("round", as_traced(operands[0], floating(np.dtype(_dtype(operands[0])))))
-    if (op := op_of(ufunc)) is None or op.function is None:
-        _refuse(f"use {ufunc.__name__}, which is not one of Kernelbay's elementwise ops", "Do that outside.")
-    return op.function(*operands)
+    if type_of(other) is int:
+        return current().lift(x, np.dtype(np.int64))
+    return current().lift(combine(as_int64_or_wider, [x]))

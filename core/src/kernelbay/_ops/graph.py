@@ -7,6 +7,7 @@ from typing import Any
 
 from kernelbay._contract.kernels import ArraySpec, Call
 from kernelbay._contract.ops import Cost, Op, Operand
+from kernelbay._graph.evaluation import run_op_by_op
 from kernelbay._graph.graph import Graph
 from kernelbay._graph.nodes import Node, ancestors
 
@@ -26,4 +27,9 @@ def _cost(call: Call) -> Cost:
     return Cost(sum(node.op.cost(node.call).flops for node in calls.values()))
 
 
-GRAPH = Op(name="graph", signature=_signature, typical=_typical, cost=_cost)
+def _op_by_op(call: Call, *inputs: Any) -> Any:
+    results = run_op_by_op(call.options["graph"], inputs)
+    return results[0] if len(results) == 1 else results
+
+
+GRAPH = Op(name="graph", signature=_signature, typical=_typical, cost=_cost, composition=_op_by_op)

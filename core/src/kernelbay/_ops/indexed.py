@@ -8,7 +8,7 @@ the option `reduce` is `None`, the last duplicate wins. If it is "add", duplicat
 at a time in the order of the indices, so that every device rounds alike.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from kernelbay._contract.ops import Cost, Op
 from kernelbay._dispatch.apply import apply
 from kernelbay._dispatch.arguments import Symbol, array, integer, word
 from kernelbay._dispatch.dry_run import DryRun
+from kernelbay._graph.numbers import Number
+from kernelbay._graph.recording import current
 from kernelbay._ops import checks
 from kernelbay._ops.operands import around, taken_shape
 
@@ -72,13 +74,10 @@ def _checked(indices: Any, x: Any, axis: int | None, device: object) -> Any:
         return positions
     if positions.dtype.kind not in "iu":
         raise TypeError(f"indices must be integers, not {positions.dtype}")
-    if (
-        isinstance(device, DryRun)
-        or isinstance(positions, Symbol)
-        or _all_count_from_the_start(positions, length)
-    ):
-        return positions
-    checked_bounds(positions, length, axis)
+    if isinstance(positions, Symbol):
+        cast(Any, positions)._check_indices(length, axis)
+    elif not (isinstance(device, DryRun) or _all_count_from_the_start(positions, length)):
+        checked_bounds(positions, length, axis)
     return positions
 
 
@@ -90,6 +89,8 @@ def _all_count_from_the_start(positions: Any, length: int) -> bool:
 
 
 def _spread(updates: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    if isinstance(updates, Number):
+        updates = current().lift(updates, np.result_type(dtype, updates.value))
     weak = type(updates) in (int, float, complex)
     values = np.asarray(updates, np.result_type(dtype, updates)) if weak else array(updates)
     if isinstance(updates, list | tuple) and (
@@ -98,7 +99,7 @@ def _spread(updates: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         values = np.asarray(updates, dtype)  # an OverflowError rather than a wrap
     if not np.can_cast(values.dtype, dtype, "same_kind"):
         raise TypeError(f"updates of {values.dtype} can't be cast to x's {dtype}")
-    if values.shape == shape or isinstance(values, Symbol):
+    if values.shape == shape:
         return values
     if isinstance(values, Array):
         spread = Array._empty(values._storage.session, ArraySpec(shape, dtype))

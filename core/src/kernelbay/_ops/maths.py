@@ -14,7 +14,8 @@ from kernelbay._base.dtypes import DType, floating
 from kernelbay._contract.ops import Op, Traits
 from kernelbay._dispatch.apply import apply
 from kernelbay._execution.operands import host_array
-from kernelbay._graph.tracing import Number, natural
+from kernelbay._graph.numbers import Number
+from kernelbay._graph.ufuncs import natural
 from kernelbay._ops import checks, maths_host
 from kernelbay._ops.elementwise_rules import Resolver, declare, types_of
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import kernelbay as kb
-from kernelbay.plugin import DTYPES
+from kernelbay.plugin import ARRAY_TYPES, DTYPES
 
 DType: TypeAlias = np.dtype[Any]
 HostArray: TypeAlias = np.ndarray[Any, DType]
@@ -19,14 +19,14 @@ _DTYPES: dict[Any, DType] = {key: dtype for dtype in DTYPES for key in (dtype, d
 
 def array(x: Any, beside: Any = None) -> kb.Array:
     """Return `x` as an Array. Host data goes to the device of `beside`, if that is an Array."""
-    if isinstance(x, kb.Array):
+    if isinstance(x, ARRAY_TYPES):
         return x
-    return kb.asarray(x, device=beside.device if isinstance(beside, kb.Array) else None)
+    return kb.asarray(x, device=beside.device if isinstance(beside, ARRAY_TYPES) else None)
 
 
 def arrays(values: Sequence[Any]) -> list[kb.Array]:
     """Return each value as an Array. Host data goes to the device of the first that is an Array."""
-    beside = next((x for x in values if isinstance(x, kb.Array)), None)
+    beside = next((x for x in values if isinstance(x, ARRAY_TYPES)), None)
     return [array(x, beside) for x in values]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import kernelbay as kb
+from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_array_api._arguments import DType, as_dtype
 from kernelbay_array_api._public import public
 
@@ -49,7 +49,7 @@ class IntegerInfo:
 
 
 def _dtype_of(x: Any) -> DType:
-    return x.dtype if isinstance(x, kb.Array | np.ndarray | np.generic) else as_dtype(x)
+    return x.dtype if isinstance(x, (*ARRAY_TYPES, np.ndarray, np.generic)) else as_dtype(x)
 
 
 @public
@@ -62,7 +62,7 @@ def can_cast(from_: Any, to: Any, /) -> bool:
     (True, False)
     """
     to = as_dtype(to)
-    if isinstance(from_, kb.Array) and to not in from_.device.capabilities.dtypes:
+    if isinstance(from_, ARRAY_TYPES) and to not in from_.device.capabilities.dtypes:
         return False
     return np.can_cast(_dtype_of(from_), to)
 
@@ -129,4 +129,4 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     >>> xp.result_type(xp.int8, xp.uint8, 1)
     dtype('int16')
     """
-    return np.result_type(*[x.dtype if isinstance(x, kb.Array) else x for x in arrays_and_dtypes])
+    return np.result_type(*[x.dtype if isinstance(x, ARRAY_TYPES) else x for x in arrays_and_dtypes])

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from kernelbay import Array, Device
-from kernelbay.plugin import DTYPES
+from kernelbay import Device
+from kernelbay.plugin import ARRAY_TYPES, DTYPES
 
 DType: TypeAlias = np.dtype[Any]
 HostArray: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -28,9 +28,9 @@ def is_dask(x: Any) -> bool:
 
 def as_image(x: Any) -> Any:
     """Return a NumPy array, an Array or a Dask array. Nothing is downloaded or computed."""
-    if type(x) is np.ndarray or isinstance(x, Array) or is_dask(x):
+    if type(x) is np.ndarray or isinstance(x, ARRAY_TYPES) or is_dask(x):
         return x
-    if hasattr(x, "dims") and (is_dask(inner := getattr(x, "data", None)) or isinstance(inner, Array)):
+    if hasattr(x, "dims") and (is_dask(inner := getattr(x, "data", None)) or isinstance(inner, ARRAY_TYPES)):
         return inner  # from xarray, whose labels SciPy drops too
     return np.asarray(x)
 
@@ -87,7 +87,7 @@ def per_axis(value: Any, count: int) -> tuple[Any, ...]:
     """Accept one value for all the axes, or one for each."""
     if isinstance(value, int | float | str) or not np.iterable(value):
         return (value,) * count
-    values = tuple(np.asarray(value) if isinstance(value, Array) else value)
+    values = tuple(np.asarray(value) if isinstance(value, ARRAY_TYPES) else value)
     if len(values) != count:
         raise RuntimeError(f"sequence argument must have length equal to input rank, which is {count}")
     return values

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelbay import Array
+from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_ndimage._arguments import as_image, is_dtype
 
 
@@ -20,5 +20,5 @@ def deliver(result: Any, output: Any) -> Any:
     if isinstance(out, np.ndarray):
         np.copyto(out, np.asarray(result), casting="unsafe")
     else:
-        out[...] = result.astype(out.dtype) if isinstance(result, np.ndarray | Array) else result
+        out[...] = result.astype(out.dtype) if isinstance(result, (np.ndarray, *ARRAY_TYPES)) else result
     return out

@@ -13,11 +13,12 @@ from kernelbay._array.indexing import locate
 from kernelbay._contract.layout import Axes
 from kernelbay._contract.ops import CATALOG
 from kernelbay._dispatch.apply import apply
+from kernelbay._dispatch.arguments import Symbol
 from kernelbay._execution.operands import ArrayBase
 from kernelbay._runtime.layouts import Layout
 from kernelbay._runtime.session import Session
 
-ARRAYS = (ArrayBase, np.ndarray)
+ARRAYS = (ArrayBase, np.ndarray, Symbol)
 _INDEX = np.dtype(np.int64)
 _ALL = slice(None)
 
@@ -62,14 +63,14 @@ def split(key: Any, session: Session) -> tuple[list[Any], list[Any]]:
     parts, arrays = [], []
     for part in key if isinstance(key, tuple) else (key,):
         if not (type(part) in (int, slice) or part is None or part is Ellipsis):
-            part = _integer_or_array(part, session)
+            part = integer_or_array(part, session)
             if type(part) is not int:
                 arrays.append(part)
         parts.append(part)
     return parts, arrays
 
 
-def _integer_or_array(part: Any, session: Session) -> Any:
+def integer_or_array(part: Any, session: Any) -> Any:
     array: Any
     if isinstance(part, ArrayBase):
         array, spec = part, part._spec
@@ -79,6 +80,8 @@ def _integer_or_array(part: Any, session: Session) -> Any:
                 f"an array on {session.id} got an index on {other.id}. Move one with to_device()."
             )
         dtype, shape = spec.dtype, spec.shape
+    elif isinstance(part, Symbol):
+        return part
     else:
         array = np.asarray(part)
         if array.dtype == object and hasattr(part, "__index__"):
@@ -155,7 +158,7 @@ def _check_mask(shape: Axes, covered: Axes, axis: int) -> None:
         )
 
 
-def positions(selection: Selection, session: Session) -> Any:
+def positions(selection: Selection, session: Any) -> Any:
     """Return the places that are picked along the merged axis. They are in range, but may be negative."""
     arrays = [(_numbered(array, session), axis, lengths) for array, axis, lengths in selection.arrays]
     shape = broadcast_shape([array.shape for array, _, _ in arrays])

@@ -10,10 +10,12 @@ from kernelbay._array import namespace
 from kernelbay._array.advanced import host_memory, keys
 from kernelbay._array.advanced.keys import Selection
 from kernelbay._base.compiles import allow_stand_ins
+from kernelbay._base.context import recording
 from kernelbay._base.errors import NotSupportedError
 from kernelbay._contract.array_spec import ArraySpec
 from kernelbay._contract.ops import CATALOG
 from kernelbay._dispatch.apply import apply
+from kernelbay._dispatch.arguments import Symbol
 from kernelbay._execution.small import is_at_hand
 from kernelbay._runtime.layouts import Layout, layout_of
 
@@ -26,6 +28,8 @@ def select(x: Any, key: Any) -> Any:
         # A 0-d Array stands for NumPy's scalar, but with a 0-d ndarray NumPy gives a copy.
         given = key if isinstance(key, tuple) else (key,)
         return view.copy() if view.ndim and any(isinstance(part, np.ndarray) for part in given) else view
+    if (traced := recording.get()) is not None and any(isinstance(part, Symbol) for part in arrays):
+        return traced.lift(x)[key]
     at_hand = is_at_hand(session)
     if at_hand and _most_work(x._spec, parts, arrays) <= host_memory.SMALL:
         if (picked := host_memory.read(x, parts)) is not None:

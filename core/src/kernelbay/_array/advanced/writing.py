@@ -12,11 +12,13 @@ from kernelbay._array.advanced import host_memory, keys
 from kernelbay._array.advanced.keys import Selection
 from kernelbay._array.indexing import check_assignable
 from kernelbay._base.compiles import allow_stand_ins
+from kernelbay._base.context import recording
 from kernelbay._base.lifecycle import fork_safe_lock
 from kernelbay._contract.array_spec import ArraySpec
 from kernelbay._contract.layout import Axes, spreads
 from kernelbay._contract.ops import CATALOG
 from kernelbay._dispatch.apply import WEAK, apply
+from kernelbay._dispatch.arguments import Symbol
 from kernelbay._execution.operands import ArrayBase, clean, host_array
 from kernelbay._execution.small import elements
 from kernelbay._runtime import views
@@ -31,6 +33,8 @@ def assign(x: Any, key: Any, value: Any) -> None:
     held, dtype = x._storage, x._spec.dtype
     session = held.allocation.session
     parts, arrays = keys.split(key, session)
+    if (traced := recording.get()) is not None and any(isinstance(part, Symbol) for part in arrays):
+        traced.lift(x)[key] = value  # raises
     if not arrays:
         x[tuple(parts)] = value
         return
@@ -99,7 +103,7 @@ def _assign_with_ops(x: Any, held: Storage, parts: Sequence[Any], value: Any) ->
     if (mask := selection.mask) is not None:
         if len(parts) == 1 and parts[0].shape == x.shape and value.ndim > 1:
             raise TypeError(f"a mask of the array's own shape takes 0-d or 1-d values, not {value.ndim}-d")
-        if mask.size and (fill := _as_fill(value, selection)) is not None:
+        if mask.size and (fill := as_fill(value, selection)) is not None:
             if target.size:
                 _fill(x, target, mask.reshape(mask.shape + (1,) * len(selection.after)), fill, written)
             return
@@ -155,7 +159,7 @@ def _store(target: ArrayBase, values: ArrayBase) -> None:
     copying.scatter(_storage_of(target), values._storage._replace(layout=whole))
 
 
-def _as_fill(value: Any, selection: Selection) -> Any:
+def as_fill(value: Any, selection: Selection) -> Any:
     """Return values that are the same at every place in a mask, shaped to broadcast over the view."""
     shape, front = selection.picked_shape((1,)), len(selection.before)
     padded = (1,) * (len(shape) - value.ndim) + value.shape

@@ -9,7 +9,7 @@ from kernelbay._base.dtypes import DType, HostArray
 from kernelbay._contract.checks import Case, Checks
 from kernelbay._contract.ops import Op
 from kernelbay._dispatch.apply import apply
-from kernelbay._graph.formulas import trace_formula
+from kernelbay._graph.functions import trace_formula
 from kernelbay._ops.checks.samples import extreme, ordinary, sizes, widen
 
 # These run on NumPy arrays for the reference, and are fused for the device.

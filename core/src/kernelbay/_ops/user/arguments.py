@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbay._array.array import Array
 from kernelbay._base.cached import cached_property
+from kernelbay._graph.tracing import ARRAY_TYPES
 
 
 class _Place(Enum):
@@ -49,7 +49,7 @@ def split(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[list[Any], A
     positional = tuple([_Place.ARRAY if _is_operand(x) else x for x in args])
     arrays = [x for x in args if _is_operand(x)]
     for name, x in keywords.items():
-        if isinstance(x, np.ndarray | Array):
+        if isinstance(x, (np.ndarray, *ARRAY_TYPES)):
             arrays.append(x)
             keywords[name] = _Place.ARRAY
     return arrays, Arguments(positional, keywords)

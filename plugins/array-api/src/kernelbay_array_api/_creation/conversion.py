@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import kernelbay as kb
+from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_array_api._arguments import DeviceLike, DType, HostArray, as_dtype
 from kernelbay_array_api._inspection import MOST_DIMENSIONS, default_dtype, home
 from kernelbay_array_api._manipulation import stack
@@ -31,7 +32,7 @@ def asarray(
     'cpu:0'
     """
     dtype = None if dtype is None else as_dtype(dtype)
-    if isinstance(obj, kb.Array):
+    if isinstance(obj, ARRAY_TYPES):
         if dtype is not None and dtype != obj.dtype:
             _check_keeps_imaginary_parts(obj.dtype, dtype)
         elif not copy and (device is None or device == obj.device):
@@ -42,7 +43,7 @@ def asarray(
         if type(obj) in _NUMBERS or isinstance(obj, _SEQUENCES):
             return _from_python(obj, dtype, device)
     result = kb.asarray(obj, dtype=dtype, device=device, copy=copy)
-    if not isinstance(result, kb.Array):
+    if not isinstance(result, ARRAY_TYPES):
         raise TypeError("the standard has no sparse arrays. Use toarray(), or kb.asarray to keep it sparse.")
     return result
 
@@ -62,12 +63,12 @@ def _from_numpy(values: HostArray, device: DeviceLike) -> kb.Array:
 def _from_python(obj: Any, dtype: DType | None, device: DeviceLike) -> kb.Array:
     """Convert a number, or nested sequences that may hold Arrays and NumPy's arrays and scalars too."""
     typed = [] if type(obj) in _NUMBERS else _typed_items(obj)
-    if arrays := [item for item in typed if isinstance(item, kb.Array)]:
+    if arrays := [item for item in typed if isinstance(item, ARRAY_TYPES)]:
         if device is None and len(places := {x.device.id for x in arrays}) > 1:
             raise ValueError(
                 f"asarray got arrays on {' and '.join(sorted(places))}. Choose one with device=."
             )
-        if all(isinstance(x, kb.Array) and x.ndim and x.device == arrays[0].device for x in obj):
+        if all(isinstance(x, ARRAY_TYPES) and x.ndim and x.device == arrays[0].device for x in obj):
             return asarray(stack(obj), dtype=dtype, device=device)
         device = arrays[0].device if device is None else device
     values = np.asarray(obj, dtype)
@@ -118,7 +119,7 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     """
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(f"{type(x).__name__} has no __dlpack__. Use asarray for host data.")
-    if isinstance(x, kb.Array):  # which may be on a device that has no DLPack
+    if isinstance(x, ARRAY_TYPES):  # which may be on a device that has no DLPack
         return kb.asarray(x, device=device, copy=copy)
     if copy is not None and not copy and not _is_contiguous(x):
         raise ValueError("copy=False, but an array that is not C-contiguous needs a copy")

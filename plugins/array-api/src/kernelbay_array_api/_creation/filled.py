@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import kernelbay as kb
+from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_array_api._arguments import DeviceLike, DType, HostArray, Shape, array, as_dtype, integers
 from kernelbay_array_api._creation.ranges import UPLOADED_LENGTH, arange
 from kernelbay_array_api._inspection import default_dtype
@@ -20,7 +21,7 @@ def _or_default(dtype: Any, device: DeviceLike) -> DType:
 
 
 def _like(x: Any, dtype: Any, device: DeviceLike) -> tuple[Shape, DType, DeviceLike]:
-    if not isinstance(x, kb.Array):
+    if not isinstance(x, ARRAY_TYPES):
         x = np.asarray(x)
     elif device is None:
         device = x.device
@@ -120,7 +121,7 @@ def full_like(
 
 def _filled(shape: Shape, value: Any, dtype: DType, device: DeviceLike) -> kb.Array:
     """Of a large array only the one value is uploaded, and the device's `strided_copy` spreads it."""
-    if math.prod(shape) <= UPLOADED_LENGTH and not isinstance(value, kb.Array):
+    if math.prod(shape) <= UPLOADED_LENGTH and not isinstance(value, ARRAY_TYPES):
         values = np.empty(shape, dtype)
         values[...] = np.asarray(value, dtype)
         return kb.asarray(values, device=device)

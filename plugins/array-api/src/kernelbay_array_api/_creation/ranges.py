@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import kernelbay as kb
+from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_array_api import _arguments
 from kernelbay_array_api._arguments import DeviceLike, DType, as_dtype
 from kernelbay_array_api._creation import ops
@@ -97,7 +98,7 @@ def linspace(
 
 
 def _number(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray | kb.Array):
+    if isinstance(value, (np.generic, np.ndarray, *ARRAY_TYPES)):
         value = value.item()
     if not isinstance(value, int | float | complex):
         raise TypeError(f"the bounds and the step of a range must be numbers, not {type(value).__name__}")

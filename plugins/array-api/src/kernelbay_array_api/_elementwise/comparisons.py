@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import kernelbay as kb
+from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_array_api._arguments import array
 from kernelbay_array_api._elementwise.operands import Operand, pair
 from kernelbay_array_api._public import public
@@ -111,7 +112,7 @@ def where(condition: kb.Array, x1: Operand, x2: Operand, /) -> kb.Array:
     >>> np.asarray(xp.where(xp.asarray([True, False]), xp.asarray([1, 2]), 0))
     array([1, 0])
     """
-    if not isinstance(x1, kb.Array) and not isinstance(x2, kb.Array):
+    if not isinstance(x1, ARRAY_TYPES) and not isinstance(x2, ARRAY_TYPES):
         condition = array(condition)
     result: kb.Array = kb.where(condition, x1, x2)
     return result
@@ -128,8 +129,8 @@ def clip(
     >>> np.asarray(xp.clip(xp.asarray([1, 5, 9]), 2, 6))
     array([2, 5, 6])
     """
-    if not isinstance(x, kb.Array):
-        x = array(x, min if isinstance(min, kb.Array) else max)
+    if not isinstance(x, ARRAY_TYPES):
+        x = array(x, min if isinstance(min, ARRAY_TYPES) else max)
     if min is None and max is None:
         return +x
     low, high = _bound(min), _bound(max)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 import kernelbay as kb
+from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_array_api._arguments import array
 from kernelbay_array_api._elementwise.operands import Operand, pair
 from kernelbay_array_api._public import public
@@ -77,7 +78,7 @@ def bitwise_right_shift(x1: Operand, x2: Operand, /) -> kb.Array:
 
 
 def _truth(x: Any) -> Any:
-    if not isinstance(x, kb.Array):
+    if not isinstance(x, ARRAY_TYPES):
         return np.asarray(x, bool)
     return x if x.dtype.kind == "b" else x.astype(bool)
 

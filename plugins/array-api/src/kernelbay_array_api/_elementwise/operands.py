@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import kernelbay as kb
+from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_array_api._arguments import array
 
 Operand: TypeAlias = kb.Array | bool | int | float | complex
@@ -12,6 +13,6 @@ NUMBERS = (bool, int, float, complex)
 
 def pair(x1: Any, x2: Any) -> tuple[Any, Any]:
     """Make sure of one Array, so that an op returns one. Python's numbers stay, as they take its dtype."""
-    if isinstance(x1, kb.Array) or isinstance(x2, kb.Array):
+    if isinstance(x1, ARRAY_TYPES) or isinstance(x2, ARRAY_TYPES):
         return x1, x2
     return (x1, array(x2)) if type(x1) in NUMBERS else (array(x1), x2)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelbay import Array, NotSupportedError
-from kernelbay.plugin import DTYPES
+from kernelbay import NotSupportedError
+from kernelbay.plugin import ARRAY_TYPES, DTYPES
 from kernelbay_ndimage._arguments import HostArray, Spec, as_image, is_dask, per_axis
 from kernelbay_ndimage._distances.metrics import Metric
 from kernelbay_ndimage._distances.ops import chamfer, euclidean
@@ -96,7 +96,7 @@ def _results(
     *given: Any,
 ) -> Any:
     """Check the arrays for distances and indices, run the op, and return what has no array."""
-    arrays = [x if isinstance(x, np.ndarray | Array) else None for x in given]
+    arrays = [x if isinstance(x, (np.ndarray, *ARRAY_TYPES)) else None for x in given]
     if not any(wanted):
         raise RuntimeError("at least one of return_distances/return_indices must be True")
     specs = ("distances", shape, dtype), ("indices", (len(shape), *shape), np.int32)

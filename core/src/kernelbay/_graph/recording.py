@@ -1,0 +1,127 @@
+"""What is noted, besides the nodes, while one function is traced."""
+
+import linecache
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn
+
+from kernelbay._base.context import recording, scope
+from kernelbay._base.dtypes import DType
+from kernelbay._graph.nodes import Node
+
+MOST_OPERATIONS = 10_000
+"""Of one traced function. Tracing this many takes about a second, so a runaway loop is soon stopped."""
+
+_LIBRARIES = ("kernelbay", "numpy", "scipy", "contextlib")
+
+
+class Untraceable(TypeError):
+    """The traced function did what can't be recorded. The message goes on from "the function can't"."""
+
+
+# These two are no `Exception`s, so that they pass through the function's own `except` clauses.
+
+
+class NeedsShapes(BaseException):
+    """The function is not a formula, and was traced without shapes."""
+
+
+class NeedsValues(BaseException):
+    """The function must be traced again, with the numbers themselves at the positions in `args`."""
+
+
+class IndexCheck(NamedTuple):
+    indices: Any
+    """The position of an argument, or the nodes of the least and the greatest index."""
+    length: int
+    axis: int | None
+
+
+@dataclass(eq=False)
+class Recording:
+    name: str
+    array_type: Any
+    """`Placeholder`, which the modules that it uses can't import."""
+    is_fused: bool
+    """If not, it is a composition, which is later run on real Arrays."""
+    has_shapes: bool = True
+    device: Any = None
+    """Returns the device that the function's arrays claim to be on."""
+
+    used_shapes: bool = False
+    """Until then, what has been recorded holds for all shapes."""
+    used_device: bool = False
+    operations: int = 0
+    pins: list[Any] = field(default_factory=list)
+    """The expressions of the numbers whose values the function has seen."""
+    pinned_at: str = ""
+    checks: list[IndexCheck] = field(default_factory=list)
+    leaves: dict[object, Node] = field(default_factory=dict)
+    """The nodes of its numbers and its captured arrays, so that each is one input."""
+    _scope: object = field(default_factory=scope.get)
+
+    def need_shapes(self) -> None:
+        if not self.has_shapes:
+            raise NeedsShapes
+        self.used_shapes = True
+
+    def count_operation(self) -> None:
+        self.operations += 1
+        if self.operations > MOST_OPERATIONS:
+            refuse(f"take more than {MOST_OPERATIONS:,} operations", "Fuse a loop's body, and not the loop.")
+
+    def pin(self, expression: Any) -> Any:
+        """Return a number's value, and make the trace hold only for that."""
+        self.pins.append(expression)
+        if type(expression.value) is not bool and not self.pinned_at:
+            self.pinned_at = _users_line(list(traceback.walk_stack(None)))
+        return expression.value
+
+    def makes_arrays(self) -> bool:
+        """Say whether a new array is a placeholder. A real call, as on captured arrays, has its own scope."""
+        return self.is_fused and scope.get() is self._scope
+
+    def lift(self, x: Any, dtype: DType | None = None) -> Any:
+        """Return an array, a number or a sequence of them as a placeholder. One is returned as it is."""
+        return self.array_type._lifted(x, dtype)
+
+
+def current() -> Recording:
+    found: Recording | None = recording.get()
+    if found is None:
+        raise TypeError(
+            "this value was kept from inside a fused function, where it only stood for data. "
+            "Return it from the function instead."
+        )
+    return found
+
+
+def refuse(what: str, instead: str) -> NoReturn:
+    raise Untraceable(f"{what}. {instead}")
+
+
+@contextmanager
+def tracing(notes: Recording) -> Iterator[Recording]:
+    """Record the block, and name the function and its line in the error for what can't be recorded."""
+    token = recording.set(notes)
+    try:
+        yield notes
+    except Untraceable as error:
+        subject = f"the fused function {notes.name}" if notes.is_fused else f"the composition of {notes.name}"
+        line = _users_line(list(traceback.walk_tb(error.__traceback__))[::-1])
+        raise TypeError(f"{subject} can't {error}{line}").with_traceback(error.__traceback__) from None
+    finally:
+        recording.reset(token)
+        notes._scope = notes  # a task that the function started has a copy of this context
+
+
+def _users_line(frames: list[tuple[Any, int]]) -> str:
+    """Describe the first of these frames that is not in Kernelbay, its libraries or NumPy."""
+    for frame, number in frames:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in _LIBRARIES and not package.startswith("kernelbay_"):
+            path = frame.f_code.co_filename
+            return f'\n  File "{path}", line {number}\n    {linecache.getline(path, number).strip()}'.rstrip()
+    return ""
