@@ -8,8 +8,10 @@ import pytest
 import kernelbay as kb
 import kernelbay_array_api as xp
 from kernelbay import testing
-from kernelbay_array_api._reductions import cpu_folds, ops
-from kernelbay_array_api._reductions.cpu import COMPILED_FROM
+from kernelbay_array_api._reductions import ops
+from kernelbay_array_api._reductions.cpu_launch import COMPILED_FROM
+from kernelbay_array_api._reductions.loops.tasks import SCRATCH, Job
+from kernelbay_array_api._reductions.loops.truth import truth
 from support.array_api import (
     ALL,
     COMPLEX,
@@ -338,9 +340,9 @@ def test_the_cpu_makes_no_temporary_of_the_inputs_size(axis):
 def test_once_a_piece_has_settled_any_the_later_pieces_are_not_read(inner):
     x, partials = np.zeros(400 * inner, np.uint8), np.empty(4 * inner, np.uint8)
     x[100 * inner : 101 * inner] = 1
-    job = cpu_folds.Job(400, inner, 0, inner, 100, 4, inner, partials.size, 1.0, False)
-    kernel = cpu_folds.truth(x.dtype, False, True, inner == 1)
-    kernel(x, partials, np.zeros(inner, np.uint8), job, np.empty(*cpu_folds.SCRATCH), 0, 4)
+    job = Job(400, inner, 0, inner, 100, 4, inner, partials.size, 1.0, False)
+    kernel = truth(x.dtype, False, True, inner == 1)
+    kernel(x, partials, np.zeros(inner, np.uint8), job, np.empty(*SCRATCH), 0, 4)
     assert partials.reshape(4, inner).tolist() == [[0] * inner] + [[1] * inner] * 3
 
 

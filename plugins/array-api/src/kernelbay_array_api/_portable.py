@@ -23,9 +23,9 @@ class ExactKernel(Kernel, ABC):
         return True
 
 
-def source(path: str, **macros: Any) -> str:
-    """Return a file of the package, with the kit's header and the macros in front."""
-    return kit.make_source(_text(path), **macros)
+def source(*paths: str, **macros: Any) -> str:
+    """Return files of the package as one, with the kit's header and the macros in front."""
+    return kit.make_source("\n".join(map(_text, paths)), **macros)
 
 
 @functools.cache

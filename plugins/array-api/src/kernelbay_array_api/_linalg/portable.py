@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
 from kernelbay.plugin import Call, Capabilities, Kernel, Launch, Runtime
 from kernelbay_array_api._linalg.ops import VECDOT, VECTOR_NORM, is_contiguous
+from kernelbay_array_api._portable import source
 from kernelbay_portable import kit
 
 _RUN = 64
@@ -41,10 +41,8 @@ class _Fold(Kernel):
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
         (outer, length, inner), result, order = call.inputs[0].shape, call.outputs[0], call.options.get("ord")
         real = np.finfo(result.dtype).dtype
-        code = files(__package__).joinpath("fold.c").read_text()
-        function = kit.compile_function(
-            runtime, kit.make_source(code, T=real, RUN=_RUN, **_TERM, **_JOIN), "fold"
-        )
+        code = source("_linalg/fold.c", T=real, RUN=_RUN, **_TERM, **_JOIN)
+        function = kit.compile_function(runtime, code, "fold")
         term = _TERM["TERM_PRODUCT" if order in (None, 2) else "TERM_MAGNITUDE"]
         join = _JOIN["JOIN_MAX" if order == math.inf else "JOIN_MIN" if order == -math.inf else "JOIN_ADD"]
         from_complex, to_complex = call.inputs[0].dtype.kind == "c", result.dtype.kind == "c"

@@ -1,89 +1,58 @@
-"""The CPU's compiled scans. Each line is taken in order, so float64 and integers give NumPy's very bits."""
+"""The CPU's running sums and products."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
-
-from kernelbay_array_api._arguments import DType
-from kernelbay_array_api._reductions.cpu_folds import Function, Source
-from kernelbay_array_api._reductions.host import accumulator
-from kernelbay_cpu import kit
-
-
-class Steps(NamedTuple):
-    """The first two strides of an array of (outer, length, inner). The last is 1."""
-
-    slab: int
-    row: int
+from kernelbay.plugin import Call, Launch, Runtime
+from kernelbay_array_api._arguments import Shape
+from kernelbay_array_api._reductions import layout
+from kernelbay_array_api._reductions.cpu_launch import CompiledIfLarge, runner
+from kernelbay_array_api._reductions.host import HostArray
+from kernelbay_array_api._reductions.layout import pieces_of
+from kernelbay_array_api._reductions.loops import scans
+from kernelbay_array_api._reductions.loops.scans import Steps
 
 
-def work_dtype(result: DType) -> DType:
-    """Integers are unsigned, as LLVM may assume that signed ones never overflow."""
-    return np.dtype(np.uint64) if result.kind in "iu" else accumulator(result)
+class Scan(CompiledIfLarge):
+    # The totals of a strip stay in the L1 cache. A few strips give the threads work, but each row of a narrow
+    # one is too short a read for the processor to fetch ahead.
+    _WIDEST_STRIP, _NARROWEST_STRIP, _STRIPS = 1024, 256, 8
 
+    def __init__(self, multiplies: bool) -> None:
+        self._multiplies = multiplies
 
-def _combiner(multiplies: bool) -> Function:
-    return kit.inlined(lambda a, b: a * b if multiplies else a + b)
+    def fits(self, call: Call) -> bool:
+        """The core's blocked copy turns a transposed array in less time than a scan that crosses its rows."""
+        (outer, _, inner), (slab, row, column) = call.inputs[0].shape, layout.source_strides(call)
+        return column == 1 if inner > 1 else outer == 1 or row <= slab
 
+    def matches_stand_in(self, call: Call) -> bool:
+        """NumPy may fuse the steps of a complex product."""
+        return not (self._multiplies and call.outputs[0].dtype.kind == "c")
 
-def _reader(work: DType) -> Function:
-    """A loader makes 1 of any true byte, which indexing a pointer doesn't."""
-    if work.kind != "c":
-        return kit.loader(work, 1)
-    return kit.inlined(lambda values, index: np.complex128(values[index]))
+    def compiled(self, runtime: Runtime, call: Call) -> Launch:
+        (outer, length, inner), initial = call.inputs[0].shape, call.options["include_initial"]
+        run, identity = self._scanner(runtime, call, (outer, length + initial, inner)), int(self._multiplies)
 
+        def launch(stream: Any, x: HostArray, out: HostArray) -> None:
+            if initial:
+                out.reshape(outer, -1, inner)[:, 0] = identity
+            run(layout.memory_of(x), out.reshape(-1)[initial * inner :])
 
-@kit.kernel
-def rows(multiplies: bool, source: DType, result: DType) -> Source:
-    """A task is one line, where `inner` is 1."""
-    combine, read = _combiner(multiplies), _reader(work_dtype(result))
+        return launch
 
-    def run(x: Any, out: Any, length: int, reading: Steps, writing: Steps, first: int, last: int) -> None:
-        for line in range(first, last):
-            values, results = kit.at(x, line * reading.slab), kit.at(out, line * writing.slab)
-            total = read(values, 0)
-            results[0] = total
-            for row in range(1, length):
-                total = combine(total, read(values, row * reading.row))
-                results[row] = total
-
-    return run, [kit.array(source), kit.array(result), int, Steps, Steps, int, int]
-
-
-@kit.kernel
-def columns(multiplies: bool, source: DType, result: DType) -> Source:
-    """A task is a strip of as many lines as `scratch` is long."""
-    work = work_dtype(result)
-    combine, read = _combiner(multiplies), _reader(work)
-
-    def run(
-        x: Any,
-        out: Any,
-        length: int,
-        inner: int,
-        reading: Steps,
-        writing: Steps,
-        scratch: Any,
-        first: int,
-        last: int,
-    ) -> None:
-        strip, totals = len(scratch), kit.at(scratch, 0)
-        strips = (inner + strip - 1) // strip
-        slab, left = first // strips, first % strips * strip
-        for _ in range(first, last):
-            width = strip if left + strip < inner else inner - left
-            values = kit.at(x, slab * reading.slab + left)
-            results = kit.at(out, slab * writing.slab + left)
-            for column in range(width):
-                totals[column] = read(values, column)
-                results[column] = totals[column]
-            for _ in range(1, length):
-                values, results = kit.at(values, reading.row), kit.at(results, writing.row)
-                for column in range(width):
-                    total = combine(totals[column], read(values, column))
-                    totals[column], results[column] = total, total
-            left += strip
-            if left >= inner:
-                slab, left = slab + 1, 0
-
-    return run, [kit.array(source), kit.array(result), int, int, Steps, Steps, kit.array(work), int, int]
+    def _scanner(self, runtime: Runtime, call: Call, target: Shape) -> Callable[..., object]:
+        (outer, length, inner), (source, result) = call.inputs[0].shape, call.dtypes
+        reading, writing = Steps(*layout.source_strides(call)[:2]), Steps(*layout.c_strides(target)[:2])
+        nbytes = 2 * call.nbytes
+        if inner == 1:
+            run = runner(runtime, scans.rows(self._multiplies, source, result), outer, nbytes=nbytes)
+            return lambda x, out: run(x, out, length, reading, writing)
+        share = inner * min(outer, self._STRIPS) // self._STRIPS
+        strip = min(pieces_of(share or 1, self._NARROWEST_STRIP) * self._NARROWEST_STRIP, self._WIDEST_STRIP)
+        kernel, totals = (
+            scans.columns(self._multiplies, source, result),
+            (strip, scans.work_dtype(result)),
+        )
+        run = runner(runtime, kernel, outer * pieces_of(inner, strip), nbytes=nbytes, scratch=totals)
+        return lambda x, out: run(x, out, length, inner, reading, writing)

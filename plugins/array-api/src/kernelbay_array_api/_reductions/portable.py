@@ -3,20 +3,19 @@
 No threshold here has been timed on a GPU.
 """
 
-import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernelbay.plugin import Call, Capabilities, Kernel, Launch, Runtime
-from kernelbay_array_api._arguments import DType, Shape
+from kernelbay_array_api._arguments import Shape
 from kernelbay_array_api._reductions import host, layout, ops
 from kernelbay_array_api._reductions.layout import pieces_of
+from kernelbay_array_api._reductions.portable_rules import is_cpu_device, rules_of, source_with
 from kernelbay_portable import kit
 
 # A thread folds this many values. Fewer would leave more states, and more would let a variance drift.
@@ -32,66 +31,6 @@ _ITEMS = 7
 # A shorter line would leave most of a tile's threads idle.
 _SHORTEST_TILED = 256
 _MOST_THREADS, _STATE_ALIGNMENT = 256, 8
-
-
-class _Rules(NamedTuple):
-    file: str
-    state_size: int
-    macros: dict[str, Any]
-
-
-def _is_cpu(capabilities: Capabilities) -> bool:
-    return kit.vector_length(capabilities, np.float32) > 1
-
-
-def _unsigned(itemsize: int) -> DType:
-    return np.dtype(f"u{itemsize}")
-
-
-def _integer_rules(source: DType, result: DType, lifted: str, sign: str, identity: int) -> _Rules:
-    state = _unsigned(1 if result.kind == "b" else max(result.itemsize, 4))
-    decided = f"(state) != {identity}" if result.kind == "b" else "0"
-    macros = {"LIFTED": lifted, "MERGED": f"a {sign} b", "IDENTITY": identity, "DECIDED": decided}
-    return _Rules("plain.h", state.itemsize, {"T": source, "R": result, "W": state, **macros})
-
-
-def _rules(call: Call, capabilities: Capabilities) -> _Rules:
-    op, (source, result) = call.op, call.dtypes
-    if op == ops.VAR.name:
-        return _Rules("variance.h", 4 * result.itemsize, {"T": source, "R": result})
-    if op == ops.ARGMIN.name:
-        return _Rules("argmin.h", 16, {"T": source, "R": result})
-    if op in _TRUTHS:
-        # A float is tested by its bits, because a device may compare a subnormal as 0.
-        lifted = "(T)(x << 1) != 0" if source.kind == "f" else "x != 0"
-        return _integer_rules(_unsigned(source.itemsize), result, lifted, *_TRUTHS[op])
-    adds = op in (ops.SUM.name, ops.CUMULATIVE_SUM.name)
-    if result.kind in "iu":
-        return _integer_rules(source, result, "T_VALUE(x)", "+" if adds else "*", int(not adds))
-    real = np.finfo(result).dtype
-    if adds:
-        types = {"T": real if result.kind == "c" else source, "R": real}
-        # On PoCL, a float32 scan took several times as long with an error term as it does in float64.
-        if real == np.float32 and _is_cpu(capabilities) and kit.supports(capabilities, ["float64"]):
-            macros = {"LIFTED": "x", "MERGED": "a + b", "IDENTITY": 0, "DECIDED": 0}
-            return _Rules("plain.h", 8, {**types, "W": np.float64, **macros})
-        return _Rules("sum.h", 2 * real.itemsize, types)
-    # Complex products carry no error term, so they take more digits where the device has them.
-    work = np.dtype(np.float64) if result.kind == "c" and kit.supports(capabilities, ["float64"]) else real
-    scale = work.type(2.0 ** (np.finfo(work).maxexp // 4))
-    return _Rules("product.h", 2 * work.itemsize + 8, {"T": source, "R": result, "W": work, "SCALE": scale})
-
-
-_TRUTHS = {ops.COUNT_NONZERO.name: ("+", 0), ops.ANY.name: ("|", 0), ops.ALL.name: ("&", 1)}
-
-
-@functools.cache
-def _text(path: str) -> str:
-    return files(__package__).joinpath(*path.split("/")).read_text(encoding="utf-8")
-
-
-def _source(rules: _Rules, *paths: str, **macros: Any) -> str:
-    return kit.make_source("\n".join(map(_text, (f"rules/{rules.file}", *paths))), **rules.macros, **macros)
 
 
 class _Stage(NamedTuple):
@@ -126,11 +65,11 @@ class _InStages(Kernel, ABC):
 
     @property
     def is_cpu(self) -> bool:
-        return _is_cpu(self.capabilities)
+        return is_cpu_device(self.capabilities)
 
     def offsets(self, call: Call) -> list[int]:
         """Return where each stage's states start, and then where the last of them end."""
-        size, offsets = _rules(call, self.capabilities).state_size, [0]
+        size, offsets = rules_of(call, self.capabilities).state_size, [0]
         for stage in self.stages(call)[:-1]:
             end = offsets[-1] + size * math.prod(stage.states)
             offsets.append(end + -end % _STATE_ALIGNMENT)
@@ -180,7 +119,9 @@ class Fold(_InStages):
         return min(_SPAN, max(length * inner // _NEIGHBOURS, _NEIGHBOURS))
 
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
-        function = kit.compile_function(runtime, _source(_rules(call, self.capabilities), "fold.c"), "fold")
+        function = kit.compile_function(
+            runtime, source_with(rules_of(call, self.capabilities), "fold.c"), "fold"
+        )
         stages, options = self.stages(call), list[Any]()
         if call.op == ops.VAR.name:
             with np.errstate(over="ignore"):
@@ -210,7 +151,7 @@ class Scan(_InStages):
 
     def _threads(self, call: Call) -> int:
         """Return the most threads for a tile, or 1 if the device is better off without tiles."""
-        each = _ITEMS * call.outputs[0].dtype.itemsize + _rules(call, self.capabilities).state_size
+        each = _ITEMS * call.outputs[0].dtype.itemsize + rules_of(call, self.capabilities).state_size
         limits = _MOST_THREADS, self.capabilities.max_workgroup_size or _MOST_THREADS
         most = min(*limits, (self.capabilities.local_memory or 0) // each)
         return 1 if self.is_cpu or most < _NEIGHBOURS else 1 << (most.bit_length() - 1)
@@ -239,11 +180,11 @@ class Scan(_InStages):
         return _LONG_SPAN if (inner == 1 if self.is_cpu else outer * inner >= _MANY_THREADS) else _SPAN
 
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
-        rules, initial = _rules(call, self.capabilities), np.int32(call.options["include_initial"])
+        rules, initial = rules_of(call, self.capabilities), np.int32(call.options["include_initial"])
         no, yes, threads = np.int32(0), np.int32(1), self._threads(call)
 
         def source(threads: int) -> str:
-            return _source(rules, "fold.c", "scan.c", THREADS=threads, ITEMS=_ITEMS)
+            return source_with(rules, "fold.c", "scan.c", THREADS=threads, ITEMS=_ITEMS)
 
         def function(name: str) -> kit.DeviceFunction:
             return kit.compile_function(runtime, source(threads), name)

@@ -1,0 +1,1 @@
+"""The CPU's compiled loops, which work along the middle axis of (outer, length, inner)."""
