@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import kernelbay as kb
 import kernelbay_array_api as xp
 from support.array_api import (
     ALL,
@@ -18,14 +19,13 @@ NORMS = ["backward", "ortho", "forward"]
 
 
 def signal(rng, name, precision):
-    """Every axis has the same length, as each length may cost a compile."""
     dtype = precision if name in ("rfft", "rfftn", "ihfft") else np.promote_types(precision, np.complex64)
     return random_values(rng, (6,) * rng.integers(1, 4), dtype, low=-1, high=1)
 
 
 @pytest.mark.parametrize("precision", dtypes(FLOATS, "float32"))
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
-def test_a_transform_along_one_axis_follows_the_standard(name, precision, device):
+def test_a_transform_along_one_axis_follows_the_standard(name, precision):
     for turn, rng in enumerate(rounds(6)):
         x = signal(rng, name, precision)
         options = {
@@ -33,18 +33,28 @@ def test_a_transform_along_one_axis_follows_the_standard(name, precision, device
             "axis": random_axis(rng, x.ndim),
             "norm": NORMS[turn % 3],
         }
-        compare(f"fft.{name}", x, **options, device=device, rng=rng, atol=200 * np.finfo(precision).eps)
+        compare(
+            f"fft.{name}", x, **options, device=kb.device("cpu"), rng=rng, atol=200 * np.finfo(precision).eps
+        )
 
 
 @pytest.mark.parametrize("precision", dtypes(FLOATS, "float32"))
 @pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
-def test_a_transform_along_several_axes_follows_the_standard(name, precision, device):
+def test_a_transform_along_several_axes_follows_the_standard(name, precision):
     for turn, rng in enumerate(rounds(6)):
         x = signal(rng, name, precision)
         axes = random_axes(rng, x.ndim) or None
         s = tuple(rng.choice([-1, 4, 9], len(axes)).tolist()) if axes and turn % 2 else None
         options = {"s": s, "axes": axes, "norm": NORMS[turn % 3]}
-        compare(f"fft.{name}", x, **options, device=device, rng=rng, atol=2000 * np.finfo(precision).eps)
+        compare(
+            f"fft.{name}", x, **options, device=kb.device("cpu"), rng=rng, atol=2000 * np.finfo(precision).eps
+        )
+
+
+@pytest.mark.parametrize("name", ["hfft", "ihfft"])
+def test_the_hermitian_transforms_stay_on_the_device(name, device):
+    """The others are single ops of the core, whose tests prove them on each device."""
+    compare(f"fft.{name}", signal(np.random.default_rng(0), name, "float32"), device=device, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["fftfreq", "rfftfreq"])

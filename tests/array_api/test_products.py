@@ -60,7 +60,7 @@ def test_matmul_and_tensordot_follow_the_standard(dtype, device):
         compare("tensordot", a, b, axes=len(axes), device=device, rng=rng)
 
 
-@pytest.mark.parametrize("dtype", dtypes(NUMERIC, "int32", "complex64"))
+@pytest.mark.parametrize("dtype", dtypes(NUMERIC, "complex64"))
 def test_vecdot_conjugates_its_first_operand_and_broadcasts(dtype, device):
     for rng in rounds(6):
         before, (k,), after = random_shape(rng, 0, 2), random_shape(rng, 1, 1), random_shape(rng, 0, 1)
@@ -76,6 +76,7 @@ def test_products_promote_mixed_dtypes_as_numpy_does():
     for first, second in (
         ("complex64", "float64"),
         ("int8", "float32"),
+        ("int32", "int32"),
         ("bool", "bool"),
         ("float16", "float16"),
     ):
@@ -133,7 +134,8 @@ def test_vector_norm_follows_the_standard_along_any_axes(dtype, device):
 
 
 @pytest.mark.parametrize("dtype", dtypes(INEXACT, "float32"))
-def test_vector_norm_takes_any_order(dtype, device):
+def test_vector_norm_takes_any_order(dtype):
+    device = kb.device("cpu")
     for rng in rounds(2):
         x = random_values(rng, random_shape(rng, 1, shortest=1), dtype)
         x.flat[0] = 0

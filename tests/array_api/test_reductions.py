@@ -29,6 +29,7 @@ from support.array_api import (
     rounds,
 )
 from support.primitives import PRIMITIVES
+from support.sampling import EXHAUSTIVE
 
 # Each function, with the dtypes that the standard gives it, and those that are compiled in every run.
 FUNCTIONS = {
@@ -44,7 +45,7 @@ FUNCTIONS = {
     "any": (ALL, "bool"),
     "all": (ALL, "float32"),
     "count_nonzero": (ALL, "float32"),
-    "cumulative_sum": (NUMERIC, "float32", "int8"),
+    "cumulative_sum": (NUMERIC, "float32"),
     "cumulative_prod": (NUMERIC, "float32"),
     "diff": (NUMERIC, "float32"),
 }
@@ -85,10 +86,19 @@ def compare_at_random(rng, name, dtype, device):
     compare(name, x, **options, device=device, rng=rng, rtol=1e-5 * (name in ("mean", "var", "std")))
 
 
-@pytest.mark.parametrize(("name", "dtype"), SAMPLED)
+@pytest.mark.parametrize(
+    ("name", "dtype"), [pair for pair in SAMPLED if EXHAUSTIVE or pair[0] not in OF_THE_CORE]
+)
 def test_small_calls_give_the_standards_answers(name, dtype, device):
     for rng in rounds():
         compare_at_random(rng, name, dtype, device)
+
+
+@pytest.mark.parametrize("name", OF_THE_CORE)
+def test_functions_of_the_cores_ops_pass_their_arguments_on(name):
+    """The core's tests prove those ops on other devices."""
+    for rng in rounds():
+        compare_at_random(rng, name, FUNCTIONS[name][1], kb.device("cpu"))
 
 
 @pytest.mark.parametrize("name", [name for name in FUNCTIONS if name not in OF_THE_CORE])
@@ -258,8 +268,9 @@ def test_dtypes_that_the_standard_leaves_open_follow_numpy(dtype):
         assert_same(ours, getattr(np, name)(x, axis=1), 1e-2, 1e-2, name)
 
 
-def test_a_long_product_of_integers_wraps_around_as_numpys_does(device):
-    compare("prod", operand(np.random.default_rng(0), "prod", (270_001,), "int8"), device=device)
+@pytest.mark.parametrize("name", ["prod", "cumulative_sum"])
+def test_long_lines_of_signed_integers_are_widened_and_wrap_around_as_numpys_do(name, device):
+    compare(name, operand(np.random.default_rng(0), name, (270_001,), "int8"), device=device)
 
 
 def test_complex_numbers_are_added_and_multiplied_on_the_device(device):
