@@ -23,7 +23,6 @@ alloca_once = cgutils.alloca_once
 alloca_once_value = cgutils.alloca_once_value
 for_range = cgutils.for_range
 get_or_insert_function = cgutils.get_or_insert_function
-if_unlikely = cgutils.if_unlikely
 pack_array = cgutils.pack_array
 raw_memcpy = cgutils.raw_memcpy
 unpack_tuple = cgutils.unpack_tuple

@@ -16,7 +16,7 @@ from kernelbay.plugin import Step
 from kernelbay_cpu.compiler.lazy import internals, types
 from kernelbay_cpu.compiler.source import Source, intrinsic, kernel
 from kernelbay_cpu.tiles import CACHE_LINE
-from kernelbay_cpu.vectors import exact, functions, maths, powers
+from kernelbay_cpu.vectors import branches, exact, functions, maths, powers
 from kernelbay_cpu.vectors.blocks import REGISTER_BYTES
 from kernelbay_cpu.vectors.emit import describe_loop, emit_prefetch, load, rolled_loop, splat, store
 from kernelbay_cpu.vectors.values import DType, Value, llvm_type
@@ -40,21 +40,17 @@ def _extreme(sign: str) -> Callable[[Value, Value], Value]:
 
 def _wave(series: Callable[[Value], Value], name: str, x: Value) -> Value:
     """Return a sine or a cosine. The C library takes the rare arguments that are too large for the series."""
-    builder, huge, result = x.builder, abs(x) > maths.wave_limit(x.dtype), series(x)
-    slot, mask = internals.alloca_once(builder, x.raw.type), ir.IntType(x.lanes)
-    before = builder.block
-    with internals.if_unlikely(
-        builder, builder.icmp_unsigned("!=", builder.bitcast(huge.raw, mask), mask(0))
-    ):
+    builder = x.builder
+
+    def lane_by_lane() -> Value:
+        slot = internals.alloca_once(builder, x.raw.type)
         builder.store(x.raw, slot)
         with rolled_loop(builder, _INDEX(0), _INDEX(x.lanes)) as lane:
             place = builder.gep(builder.bitcast(slot, llvm_type(x.dtype).as_pointer()), [lane])
             builder.store(x.holding(builder.load(place)).call(name).raw, place)
-        mended, after = huge.select(x.holding(builder.load(slot)), result), builder.block
-    merged = builder.phi(x.raw.type)
-    merged.add_incoming(result.raw, before)
-    merged.add_incoming(mended.raw, after)
-    return x.holding(merged)
+        return x.holding(builder.load(slot))
+
+    return branches.where(abs(x) > maths.wave_limit(x.dtype), lane_by_lane, series(x), rare=True)
 
 
 _ON_ANY: dict[str, Callable[..., Value]] = {

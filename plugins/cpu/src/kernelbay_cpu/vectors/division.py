@@ -4,12 +4,9 @@ Processors have no vector instruction for either, and trap on some integers, so 
 LLVM moves what depends only on a single divisor, such as its reciprocal, out of the loop.
 """
 
-from collections.abc import Callable
-
 import numpy as np
-from llvmlite import ir
 
-from kernelbay_cpu.compiler.lazy import internals
+from kernelbay_cpu.vectors.branches import where
 from kernelbay_cpu.vectors.values import DType, Value
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
@@ -49,19 +46,7 @@ def _fmod(a: Value, b: Value) -> Value:
     rest = (-count).call("fma", step, size)
     rest = (size < step).select(size, (rest < 0).select(rest + step, rest)).call("copysign", a)
     huge = (count > 2.0 ** np.finfo(a.dtype).nmant) & (size < np.inf) & (step > 0)
-    return _unless_any(huge, rest, lambda: a.holding(a.builder.frem(a.raw, b.raw)))
-
-
-def _unless_any(rare: Value, usual: Value, general: Callable[[], Value]) -> Value:
-    """Return `usual`, unless a lane is rare. Only then does the code that `general` emits run."""
-    builder, mask = rare.builder, ir.IntType(rare.lanes)
-    any_lane, before = builder.icmp_unsigned("!=", builder.bitcast(rare.raw, mask), mask(0)), builder.block
-    with internals.if_unlikely(builder, any_lane):
-        other, after = general(), builder.block
-    merged = builder.phi(usual.raw.type)
-    merged.add_incoming(usual.raw, before)
-    merged.add_incoming(other.raw, after)
-    return usual.holding(merged)
+    return where(huge, lambda: a.holding(a.builder.frem(a.raw, b.raw)), rest, rare=True)
 
 
 def _of_integers(a: Value, b: Value, *, remainder: bool) -> Value:
@@ -75,7 +60,7 @@ def _of_integers(a: Value, b: Value, *, remainder: bool) -> Value:
         bias = _MODEST if a.dtype.kind == "i" else 0
         large = ((a + bias) | (b + bias)).astype(_UNSIGNED) > _MODEST + bias - 1
         usual = _to_integer(x - count * y if remainder else count, a.dtype)
-        result = _unless_any(large, usual, lambda: _of_large(a, b)[remainder])
+        result = where(large, lambda: _of_large(a, b)[remainder], usual, rare=True)
     return b.compare("==", 0).select(0, result)
 
 

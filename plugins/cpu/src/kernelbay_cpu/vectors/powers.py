@@ -5,12 +5,9 @@ hundreds of times. It also makes a result exact where it can be, as for `10 ** 3
 """
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
 
-from llvmlite import ir
-
+from kernelbay_cpu.vectors.branches import any_lane, where
 from kernelbay_cpu.vectors.series import (
     LN2,
     by_precision,
@@ -26,22 +23,6 @@ from kernelbay_cpu.vectors.values import Value
 _LN10 = Fraction("2.30258509299404568401799145468436420760110148862877297603332790")
 # This has so few bits that its product with any exponent is exact.
 _SHORT_LN2 = Fraction(45426, 65536)
-
-
-def _any(mask: Value) -> Any:
-    bits = ir.IntType(mask.lanes)
-    return mask.builder.icmp_unsigned("!=", mask.builder.bitcast(mask.raw, bits), bits(0))
-
-
-def _where(mask: Value, compute: Callable[[], Value], otherwise: Value) -> Value:
-    """Return `mask.select(compute(), otherwise)`, but skip the computing if no lane needs it."""
-    builder, before = mask.builder, mask.builder.block
-    with builder.if_then(_any(mask)):
-        chosen, after = mask.select(compute(), otherwise), builder.block
-    merged = builder.phi(otherwise.raw.type)
-    merged.add_incoming(otherwise.raw, before)
-    merged.add_incoming(chosen.raw, after)
-    return otherwise.holding(merged)
 
 
 def _two_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
@@ -113,16 +94,16 @@ def _general_power(x: Value, y: Value) -> Value:
         of_whole = _is_fraction(y * 0.5).select(-result, result)
         return _is_fraction(y).select(((x < 0) & (x > -math.inf)).select(math.nan, result), of_whole)
 
-    return _where(x.view("i") < 0, of_negative, result)
+    return where(x.view("i") < 0, of_negative, result)
 
 
 def _real_power(x: Value, y: Value) -> Value:
     """The commonest exponents have short cuts. Each lane's result depends only on its own operands."""
     square, cube, inverse, root = (y.compare("==", exponent) for exponent in (2, 3, -1, 0.5))
     result = x * x * cube.select(x, 1)
-    result = _where(inverse, lambda: x.like(1) / x, result)
-    result = _where(root, lambda: x.compare("==", -math.inf).select(-x, abs(x.call("sqrt"))), result)
-    return _where((square | cube | inverse | root) ^ True, lambda: _general_power(x, y), result)
+    result = where(inverse, lambda: x.like(1) / x, result)
+    result = where(root, lambda: x.compare("==", -math.inf).select(-x, abs(x.call("sqrt"))), result)
+    return where((square | cube | inverse | root) ^ True, lambda: _general_power(x, y), result)
 
 
 def _integer_power(x: Value, y: Value) -> Value:
@@ -137,7 +118,7 @@ def _integer_power(x: Value, y: Value) -> Value:
     for phi, start, later in zip(state, first, following, strict=True):
         phi.raw.add_incoming(start.raw, entry)
         phi.raw.add_incoming(later.raw, body)
-    builder.cbranch(_any(following[2].compare("!=", 0)), body, done)
+    builder.cbranch(any_lane(following[2].compare("!=", 0)), body, done)
     builder.position_at_end(done)
     return following[0]
 
