@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import warnings
+from contextlib import suppress
 
 import pytest
 
@@ -53,6 +54,8 @@ def test_many_programs_share_one_child_which_outlives_them_and_holds_nothing_of_
     (child,) = bench.children(at_least=1)
     assert os.getsid(child) != os.getsid(0)
     assert os.getpriority(os.PRIO_PROCESS, child) == min(os.nice(0) + 10, 19)
+    with suppress(FileNotFoundError), open(f"/proc/{child}/autogroup") as session:  # if Linux has them
+        assert session.read().split()[-1] == str(min(os.nice(0) + 10, 19))
     assert os.readlink(f"/proc/{child}/cwd") == "/"
     assert bench.added() == HOST
 

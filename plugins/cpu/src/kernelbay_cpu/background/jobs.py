@@ -19,11 +19,22 @@ Status: TypeAlias = Literal["queued", "declined", "broken", "crashed"]
 
 # A job that loses its child twice takes one writing and three starts. More means that no child gets anywhere.
 _MOST_TRIES = 5
-# The child lowers its priority before it imports anything, and never imports the program's __main__.
-_BOOTSTRAP = (
-    "import os; os.nice(10); import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from kernelbay_cpu.background.child import serve; serve(*sys.argv[2:])"
-)
+# The child lowers its priority before it imports anything, and never imports the program's __main__. Linux
+# may share the cores equally between sessions, whatever the priorities inside them. The child has a session
+# of its own, so it lowers that one's priority too.
+_BOOTSTRAP = """
+import os
+niceness = os.nice(10)
+try:
+    with open("/proc/self/autogroup", "w") as session:
+        session.write(str(niceness))
+except OSError:
+    pass
+import json, sys
+sys.path[:] = json.loads(sys.argv[1])
+from kernelbay_cpu.background.child import serve
+serve(*sys.argv[2:])
+"""
 
 _tries: Counter[Variant] = Counter()
 _given_up: dict[Variant, Status] = {}
