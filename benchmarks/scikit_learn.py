@@ -1,7 +1,9 @@
 """scikit-learn's fits on Arrays beside NumPy's arrays. Run: python benchmarks/scikit_learn.py [--help]
 
 Warm fits take turns in this process. A first fit runs in a process of its own, with a cache that has no
-kernels and no list of devices. The compiling child that it leaves is stopped outside the timing.
+kernels and no list of devices. `KERNELBAY_DEVICE` names the CPU there, because scikit-learn sometimes asks
+for the default device, and finding the best one takes discovery. The compiling child that the process leaves
+is stopped outside the timing.
 """
 
 import argparse
@@ -93,7 +95,7 @@ def fresh(options, side):
 
     with tempfile.TemporaryDirectory() as cache:
         variables = os.environ | {"KERNELBAY_CACHE_DIR": cache, "KERNELBAY_COMPILE": "auto"}
-        variables["POCL_CACHE_DIR"] = cache
+        variables |= {"POCL_CACHE_DIR": cache, "KERNELBAY_DEVICE": "cpu"}
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
         command = [sys.executable, __file__, f"--rows={options.rows}", f"--match={options.match}"]
         start = time.perf_counter()

@@ -91,3 +91,40 @@ def test_discovery_comes_first_for_a_huge_call_a_named_device_a_wait_and_a_misty
         report([*found, discovers(lambda: kb.sin(x))])
     """
     assert run(code) == [True, False, True, True, True]
+
+
+def test_arrays_on_a_named_cpu_and_their_namespace_need_no_discovery_and_outlast_it(run):
+    code = """
+        x = kb.asarray([1.0, 2.0], device="cpu,gpu")
+        xp = x.__array_namespace__()
+        grid = xp.eye(2, device="cpu:0")
+        seen = [(-x).tolist(), xp.linalg.solve(grid, xp.cumulative_sum(x)).tolist(), discovered()]
+        kb.configure(prefer="sevens")
+        report([*seen, (-x).tolist(), (x + kb.zeros(2, device="cpu")).tolist()])
+    """
+    assert run(code) == [[-1, -2], [1, 3], False, [7, 7], [1, 2]]
+
+
+def test_discovery_comes_first_where_it_could_change_an_array_s_device_or_a_named_call_s_bits(run):
+    code = """
+        from kernelbay._registry.inventory import inventory
+        from kernelbay_array_api._sorting import ops
+
+        def discovers(call, *arguments, **options):
+            try:
+                call(*arguments, **options)
+            except KeyboardInterrupt:
+                return True
+            return False
+
+        def stop(use_cache):
+            raise KeyboardInterrupt
+
+        inventory.discover = stop
+        specs = "cpu,!gpu", "auto", "gpu,cpu", "cpu,!cpu:0", "cpu:1"
+        found = [discovers(kb.zeros, 2, device=spec) for spec in specs]
+        x = kb.zeros(2, device="cpu")
+        found += [discovers(x.__array_namespace__().sort, x), discovers(ops.sort, x, descending=False)]
+        report(found)
+    """
+    assert run(code) == [False, True, True, True, True, False, True]

@@ -1,5 +1,6 @@
 """An array that lives on a device."""
 
+import contextlib
 import functools
 from types import ModuleType
 from typing import Any, Self
@@ -16,7 +17,7 @@ from kernelbay._array.operators import Operators
 from kernelbay._base.bounded import remember
 from kernelbay._base.compiles import stand_ins_allowed
 from kernelbay._base.dtypes import DType, canonical
-from kernelbay._base.errors import NotSupportedError
+from kernelbay._base.errors import KernelbayError, NotSupportedError
 from kernelbay._base.lifecycle import when_stale
 from kernelbay._contract.kernels import ArraySpec
 from kernelbay._contract.layout import Axes, reshaped_strides
@@ -350,6 +351,9 @@ def _forget_homes() -> None:
 
 
 def _open_home(spec: str, dtype: DType) -> Session:
+    if (host := inventory.host_named_before_discovery(spec)) and dtype in host.capabilities.dtypes:
+        with contextlib.suppress(KernelbayError):  # discovery says what is wrong with the plugin
+            return sessions.open_device(host)
     matching = inventory.find(spec)
     able = [device for device in matching if dtype in device.capabilities.dtypes]
     if not able:

@@ -8,6 +8,7 @@ from typing import Any
 from kernelbay._base.errors import BackendUnavailableError, translating
 from kernelbay._base.lifecycle import when_stale
 from kernelbay._registry.inventory import inventory
+from kernelbay._registry.records import PluginRecord
 
 _HOOK = "kernelbay_array_namespace"
 
@@ -26,7 +27,12 @@ def find(api_version: str | None = None) -> Any:
 
 
 def _ask(api_version: str | None) -> Any:
-    for plugin in reversed(inventory.plugins()):  # so that one registered by hand comes first
+    found = _ask_among(inventory.plugins_so_far(), api_version)
+    return _ask_among(inventory.plugins(), api_version) if found is None else found
+
+
+def _ask_among(plugins: list[PluginRecord], api_version: str | None) -> Any:
+    for plugin in reversed(plugins):  # so that one registered by hand comes first
         if plugin.available and _HOOK in plugin.hooks:
             with translating(BackendUnavailableError, "asking for its namespace", plugin.name):
                 found = inventory.loaded(plugin.name).call(_HOOK, api_version=api_version)

@@ -209,7 +209,8 @@ def default_device(spec: Spec | None = None) -> Device:
 @functools.lru_cache(64)
 def _matching(spec: str) -> list[DeviceRecord]:
     """A library asks for the default device with each array that it makes."""
-    return inventory.find(spec)
+    host = inventory.host_named_before_discovery(spec)
+    return inventory.find(spec) if host is None else [host]
 
 
 when_stale(_matching.cache_clear)

@@ -1,4 +1,4 @@
-"""Runs automatic calls on the host while the other devices are unknown, until finding them would pay."""
+"""Runs calls on the host while the other devices are unknown, until finding them would pay."""
 
 import time
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 from kernelbay._base import compiles
 from kernelbay._base.errors import KernelbayError
+from kernelbay._base.settings import allows_stand_in
 from kernelbay._contract.kernels import Kernel
 from kernelbay._dispatch.host_data import host_data_plan
 from kernelbay._dispatch.log import log_choice
@@ -14,7 +15,8 @@ from kernelbay._execution.plans import Request
 from kernelbay._placement.capacity import fits
 from kernelbay._placement.choice import Choice, scratch_of
 from kernelbay._registry.inventory import inventory
-from kernelbay._registry.routes import find_route
+from kernelbay._registry.records import DeviceRecord
+from kernelbay._registry.routes import Route, find_route
 from kernelbay._runtime import sessions
 
 # With an OpenCL driver, discovery took two to three seconds on two cores, and a GPU has to open after that. A
@@ -23,6 +25,20 @@ _DISCOVERY_SECONDS = 2.0
 _ASSUMED_FLOPS = 1e11
 
 _spent = 0.0
+
+
+def resident_route(request: Request, device: DeviceRecord) -> Route | str:
+    """Return the route of a call on Arrays. Discovery runs first if a plugin that it finds could matter."""
+    op, call = request.op, request.call
+    found = find_route(op, call, device)
+    if not inventory.is_early(device):
+        return found
+    # No plugin replaces the host's own kernel unasked. One may replace a library's, and round differently.
+    is_settled = call.op in inventory.built_in or allows_stand_in(named=request.named)
+    if is_settled and (isinstance(found, Kernel) or op.runs_on_host):
+        return found
+    inventory.plugins()
+    return find_route(op, call, device)
 
 
 def early_plan(request: Request) -> Plan | None:

@@ -18,7 +18,7 @@ from kernelbay._contract.ops import Op, Operand
 from kernelbay._devices.device import Spec, spec_text
 from kernelbay._dispatch import readiness
 from kernelbay._dispatch.automatic import automatic_plan
-from kernelbay._dispatch.before_discovery import early_plan
+from kernelbay._dispatch.before_discovery import early_plan, resident_route
 from kernelbay._dispatch.dry_run import DryRun, Signature, stops_at
 from kernelbay._dispatch.host_data import host_data_plan
 from kernelbay._dispatch.log import log_choice
@@ -30,7 +30,7 @@ from kernelbay._placement import choice as placement
 from kernelbay._placement.capacity import LARGE
 from kernelbay._registry import specs
 from kernelbay._registry.inventory import inventory
-from kernelbay._registry.routes import Route, find_route, host_route, is_host, unless_approximate
+from kernelbay._registry.routes import Route, host_route, is_host, unless_approximate
 from kernelbay._runtime import sessions, storage
 from kernelbay._runtime.session import Session
 
@@ -122,7 +122,7 @@ def _common_session(op: Op, arrays: Sequence[ArrayBase], spec: str | None) -> Se
 
 def _resident_plan(request: Request, session: Session) -> Plan:
     op, call = request.op, request.call
-    found = find_route(op, call, session.record)
+    found = resident_route(request, session.record)
     if not request.named:
         found = unless_approximate(found, call)
     if not isinstance(found, str):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from kernelbay._base.dtypes import DType
 from kernelbay._base.errors import BackendUnavailableError, translate, translating
 from kernelbay._base.lifecycle import announce_stale, fork_safe_lock
-from kernelbay._base.settings import probe_inline, settings
+from kernelbay._base.settings import compile_mode, probe_inline, settings
 from kernelbay._contract.devices import HOST_UID
 from kernelbay._contract.kernels import Kernel
 from kernelbay._contract.ops import Op
@@ -56,6 +56,14 @@ class Inventory:
             devices = (device for plugin in self._driverless or () for device in plugin.devices)
             return next((d for d in devices if d.info.native and d.info.uid == HOST_UID), None)
 
+    def host_named_before_discovery(self, spec: str) -> DeviceRecord | None:
+        """Return the host's device if `spec` puts it first, as discovery can then find no better match."""
+        if self._installed is not None or specs.is_automatic(spec) or compile_mode() == "wait":
+            return None
+        host = self.host_before_discovery()
+        is_first = host and specs.terms(spec)[0] in (host.info.id, host.info.backend)
+        return host if host and is_first and specs.select(spec, [host]) else None
+
     def plugins_so_far(self) -> list[PluginRecord]:
         """Return the plugins without running discovery. Until it has run, only driverless ones have hooks."""
         with self._lock:
@@ -75,9 +83,10 @@ class Inventory:
             return self.plugins() if self._driverless is None else self._driverless
 
     def is_listed(self, device: DeviceRecord) -> bool:
-        return self._is_early(device) or any(other.info.id == device.info.id for other in self.devices())
+        return self.is_early(device) or any(other.info.id == device.info.id for other in self.devices())
 
-    def _is_early(self, device: DeviceRecord) -> bool:
+    def is_early(self, device: DeviceRecord) -> bool:
+        """Say whether a device is in use before discovery, and so knows only the driverless plugins."""
         return any(device in plugin.devices for plugin in self._driverless or ())
 
     def discover(self, *, use_cache: bool) -> None:
@@ -194,7 +203,7 @@ class Inventory:
                 yield kernel
 
     def _offering(self, device: DeviceRecord, op: str) -> list[PluginRecord]:
-        if (early := self._driverless) and self._is_early(device):
+        if (early := self._driverless) and self.is_early(device):
             return [p for p in early if p.supplies_kernels and (p.name == device.plugin or op in p.ops)]
         plugins = [plugin for plugin in self.plugins() if plugin.supplies_kernels]
         return [
