@@ -151,6 +151,29 @@ def test_the_unique_functions_take_other_kinds_of_number(device, dtype):
     assert_same(tuple(computed("unique_all", x, device=device)), ascending("unique_all", x))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int64", "uint64"])
+def test_labels_in_a_narrow_range_are_counted_and_not_sorted_at_either_end_of_their_dtype(dtype):
+    rng, limits = next(rounds()), np.iinfo(dtype)
+    for ends in (0, 3), (limits.min, limits.min + 200), (limits.max - 200, limits.max):
+        labels = rng.integers(*ends, 9, dtype, endpoint=True)
+        x = rng.choice(labels, (17, 241))
+        on_cpu = xp.asarray(x, device="cpu")
+        for name in "unique_values", "unique_counts", "unique_inverse":
+            with kb.profile() as profile:
+                result = getattr(xp, name)(on_cpu)
+            assert "array_api.sort" not in {event.name for event in profile.events}
+            parts = (result,) if name == "unique_values" else result
+            assert_same(tuple(part.numpy() for part in parts), ascending(name, x))
+
+
+def test_integers_in_a_range_wider_than_their_number_are_sorted():
+    for most, is_sorted in (4999, False), (5000, True):
+        x = np.arange(5000) % 2 * most
+        with kb.profile() as profile:
+            assert xp.unique_values(xp.asarray(x, device="cpu")).tolist() == [0, most]
+        assert ("array_api.sort" in {event.name for event in profile.events}) == is_sorted
+
+
 def test_the_unique_functions_agree_with_the_standard(device):
     x = with_ties(next(rounds()), (50, 100), "float32")
     for name in UNIQUE:

@@ -11,6 +11,7 @@ from kernelbay_array_api._public import public
 from kernelbay_array_api._reductions.functions import cumulative_sum
 from kernelbay_array_api._sorting import ops
 from kernelbay_array_api._sorting.functions import argsort, pair, sort
+from kernelbay_array_api._sorting.labels import count_labels
 
 _SMALL = 1 << 12
 """Up to this many elements, NumPy is done before the ops for a new length of result have been planned."""
@@ -60,6 +61,8 @@ def unique_values(x: kb.Array, /) -> kb.Array:
     x = array(x)
     if is_small_on_cpu(x, _SMALL):
         return _with_numpy(x, inverse=False, counts=False)[0]
+    if (labels := count_labels(x)) is not None:
+        return array(labels.values, x)
     ordered = sort(x.reshape(-1))
     return compress(ordered, _edges(ordered)[:-1])
 
@@ -74,6 +77,8 @@ def unique_counts(x: kb.Array, /) -> UniqueCountsResult:
     x = array(x)
     if is_small_on_cpu(x, _SMALL):
         return UniqueCountsResult(*_with_numpy(x, inverse=False, counts=True))
+    if (labels := count_labels(x)) is not None:
+        return UniqueCountsResult(array(labels.values, x), array(labels.counts, x))
     ordered = sort(x.reshape(-1))
     bounds = positions(_edges(ordered))
     return UniqueCountsResult(kb.gather(ordered, bounds[:-1]), bounds[1:] - bounds[:-1])
@@ -89,6 +94,8 @@ def unique_inverse(x: kb.Array, /) -> UniqueInverseResult:
     x = array(x)
     if is_small_on_cpu(x, _SMALL):
         return UniqueInverseResult(*_with_numpy(x, inverse=True, counts=False))
+    if (labels := count_labels(x)) is not None:
+        return UniqueInverseResult(array(labels.values, x), array(labels.inverse().reshape(x.shape), x))
     order, ordered, edges = _grouped(x)
     return UniqueInverseResult(compress(ordered, edges[:-1]), _inverse(order, edges).reshape(x.shape))
 

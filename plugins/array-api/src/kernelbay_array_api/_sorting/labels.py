@@ -1,0 +1,41 @@
+"""Finds the distinct values of integers in a narrow range, such as class labels, by counting them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import kernelbay as kb
+from kernelbay_array_api._arguments import HostArray
+from kernelbay_array_api._compaction.functions import is_small_on_cpu
+
+_MOST = 1 << 18
+"""One thread counts a copy of this many within the cache. Longer arrays are sorted on all threads."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    values: HostArray
+    counts: HostArray
+    offsets: HostArray
+    """Each element's distance from the least."""
+    present: HostArray
+    """For each distance, whether an element has it."""
+
+    def inverse(self) -> HostArray:
+        return (np.cumsum(self.present, dtype=np.int64) - 1).take(self.offsets)
+
+
+def count_labels(x: kb.Array) -> Labels | None:
+    """Return the distinct values of an array that is not empty, or `None` if it is better sorted."""
+    if x.dtype.kind not in "iu" or not is_small_on_cpu(x, _MOST):
+        return None
+    elements = x.numpy().reshape(-1)
+    least = elements.min()
+    if int(elements.max()) - int(least) >= elements.size:
+        return None
+    # Large unsigned values wrap around on the way to int64 and back, which keeps their differences.
+    offsets, origin = elements.astype(np.int64, copy=False), least.astype(np.int64)
+    offsets = offsets - origin if origin else offsets
+    counts = np.bincount(offsets)
+    present = counts > 0
+    return Labels((np.flatnonzero(present) + origin).astype(x.dtype), counts[present], offsets, present)
