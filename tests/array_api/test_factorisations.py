@@ -175,3 +175,19 @@ def test_lapack_has_all_of_the_users_threads_after_a_large_product(monkeypatch):
     with threadpoolctl.threadpool_limits(3, "blas"):
         assert int(xp.linalg.matrix_rank((x @ x)[:3])) == 3
     assert seen == [3]
+
+
+@pytest.mark.parametrize(("side", "threads"), [(25, 2), (26, 1), (170, 1), (180, 2)])
+def test_a_brief_factorisation_wakes_none_of_blas_s_threads(monkeypatch, side, threads):
+    controller, seen, eigh = threadpoolctl.ThreadpoolController(), [], np.linalg._umath_linalg.eigh_lo
+    numpys = [library for library in controller.lib_controllers if "numpy" in library.filepath]
+
+    def watched(*arguments, **options):
+        seen.extend(library.get_num_threads() for library in numpys)
+        return eigh(*arguments, **options)
+
+    monkeypatch.setattr(np.linalg._umath_linalg, "eigh_lo", watched)
+    with controller.limit(limits=2, user_api="blas"):
+        assert xp.linalg.eigh(xp.eye(side, device="cpu")).eigenvalues.tolist() == [1] * side
+        assert seen == [threads]
+        assert [library.get_num_threads() for library in numpys] == [2]

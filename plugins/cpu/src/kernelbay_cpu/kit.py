@@ -6,6 +6,7 @@ docs/extending/cpu-kit.md is the guide.
 
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -19,7 +20,7 @@ from kernelbay_cpu.compiler.source import helper, inlined, kernel
 from kernelbay_cpu.devices import BACKEND
 from kernelbay_cpu.options import read_options
 from kernelbay_cpu.runtime import CpuRuntime
-from kernelbay_cpu.threads import spans
+from kernelbay_cpu.threads import blas, spans
 from kernelbay_cpu.threads.pool import Pool
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "multiply_add",
     "parallel",
     "select",
+    "serial_blas",
     "store",
     "subtract",
     "thread_count",
@@ -134,6 +136,11 @@ def threaded(
 def thread_count(runtime: Runtime) -> int:
     """Return how many threads share a kernel's tasks, which the user may have set below the cores."""
     return _pool(runtime).threads
+
+
+def serial_blas() -> AbstractContextManager[None]:
+    """Return a context in which NumPy's BLAS and LAPACK wake none of their own threads."""
+    return blas.serial()
 
 
 def _pool(runtime: Runtime) -> Pool:

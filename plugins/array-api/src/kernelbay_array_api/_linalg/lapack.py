@@ -4,17 +4,25 @@ Integers become float64, and float16 is refused, as in NumPy. The costs are the 
 for a square matrix, as multiples of the cube of its side.
 """
 
+import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from kernelbay.plugin import ArraySpec, Call, Checks, Cost, Op, apply
-from kernelbay_array_api._arguments import DType
+from kernelbay_array_api._arguments import DType, Shape
 from kernelbay_array_api._linalg import tall
+from kernelbay_cpu import kit
 
 Specs = tuple[ArraySpec, ...]
+
+# OpenBLAS's threads spin for a tenth of a second after their work, and take cores from the kernels that
+# follow. So a factorisation of a few milliseconds, which they hardly shorten, must not wake them. One of
+# under this many elements doesn't anyway, and would notice the time that limiting them takes.
+_LEAST_THREADED, _MOST_SERIAL_FLOPS = 26 * 26, 5e7
 
 
 def lapack_dtype(name: str, *dtypes: DType) -> DType:
@@ -109,6 +117,11 @@ def _rank_on_host(x: Any, rtol: Any, dtype: Any = None) -> Any:
     return np.count_nonzero(values > rtol[..., None] * values[..., :1], axis=-1)
 
 
+def _blas_threads(shape: Shape, cost: Cost) -> AbstractContextManager[None]:
+    is_brief = math.prod(shape[-2:]) >= _LEAST_THREADED and cost.flops < _MOST_SERIAL_FLOPS
+    return kit.serial_blas() if is_brief else nullcontext()
+
+
 def _checks(name: str) -> Checks:
     from kernelbay_array_api._linalg import checks
 
@@ -154,7 +167,8 @@ def _declare(
         return apply(op, operands, options, out, device)
 
     def on_host(call: Call, *inputs: Any) -> Any:
-        with np.errstate(all="ignore"):  # no op warns of an overflow; NumPy still raises its LinAlgError
+        # No op warns of an overflow. NumPy still raises its LinAlgError.
+        with np.errstate(all="ignore"), _blas_threads(call.inputs[0].shape, cost(call)):
             return host(*inputs, **call.options)
 
     op = Op(

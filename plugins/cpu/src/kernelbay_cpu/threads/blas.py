@@ -44,6 +44,19 @@ def run(pool: Pool, task: Callable[[T], object], pieces: Iterable[T]) -> None:
         (pool if obeyed else SERIAL).run(work, pieces)
 
 
+@contextmanager
+def serial() -> Iterator[None]:
+    """Keep BLAS in the calling thread for the length of the block."""
+    shared, local = _libraries()
+    lowered: dict[Any, int] = {}
+    with _held(shared):
+        try:
+            _lower(local, lowered)
+            yield
+        finally:
+            _restore(lowered)
+
+
 @functools.cache
 def _libraries() -> tuple[list[Any], list[Any]]:
     """Return those with one count for the process, and those with one for each thread."""
