@@ -120,7 +120,7 @@ def mac(monkeypatch, sysctls, tables):
     monkeypatch.setattr(hardware, "processor", hardware._macos_processor)
     monkeypatch.setattr(hardware, "allowed_cores", lambda: sysctls["hw.logicalcpu"])
     monkeypatch.setattr(cgroups, "cpu_limit", lambda: None)
-    monkeypatch.setattr(devices, "_features", lambda: frozenset({"neon", "fma"}))
+    monkeypatch.setattr(devices, "features", lambda: frozenset({"neon", "fma"}))
     return devices.capabilities()
 
 

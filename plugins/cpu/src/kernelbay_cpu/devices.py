@@ -45,17 +45,17 @@ def describe() -> DeviceInfo:
 
 
 def capabilities() -> Capabilities:
-    processor, features, cores = hardware.processor(), _features(), usable_cores()
-    lanes = next((width for name, width in _LANES.items() if name in features), None)
+    processor, found, cores = hardware.processor(), features(), usable_cores()
+    lanes = next((width for name, width in _LANES.items() if name in found), None)
     flops = None
     if lanes and processor.hertz:
         # A core starts two vector operations a cycle, which its hardware threads share.
         physical = min(cores, max(1, hardware.allowed_cores() // processor.threads_per_core))
-        flops = physical * processor.hertz * lanes * 2 * (2 if "fma" in features else 1)
+        flops = physical * processor.hertz * lanes * 2 * (2 if "fma" in found else 1)
     return Capabilities(
         compute_units=cores,
         local_memory=processor.level2_cache,
-        features=features,
+        features=found,
         unified_memory=True,
         languages=("python",),
         alignment=64,
@@ -74,5 +74,5 @@ def available_memory() -> int | None:
     return min((figure for figure in figures if figure is not None), default=None)
 
 
-def _features() -> frozenset[str]:
+def features() -> frozenset[str]:
     return frozenset(feature for name in hardware.instruction_sets() for feature in _FEATURES.get(name, ()))

@@ -98,6 +98,17 @@ def can_emit(step: Step) -> bool:
     return step.op in ("constant", "astype", *(_ON_FLOATS if step.dtype.kind == "f" else _ON_ANY))
 
 
+def is_series(step: Step) -> bool:
+    return step.op in _SERIES
+
+
+def emit_step(step: Step, operands: Sequence[Value], model: Value) -> Value:
+    """A constant gets as many lanes as `model` has."""
+    if step.op == "constant":
+        return model.like(step.value, step.dtype)
+    return operands[0].astype(step.dtype) if step.op == "astype" else _ON_FLOATS[step.op](*operands)
+
+
 @kernel
 def loop(steps: tuple[Step, ...], dtypes: tuple[DType, ...], single: tuple[bool, ...]) -> Source:
     """Make `run(cursors, count)`, which computes `count` elements. A `single` input has one value for all.
@@ -166,7 +177,7 @@ def _emit_loop(
     So neighbouring vectors may overlap. Each is stored only after the next has been read, which keeps that
     right in place too.
     """
-    registers = _REGISTERS_FOR_SERIES if any(step.op in _SERIES for step in steps) else _REGISTERS
+    registers = _REGISTERS_FOR_SERIES if any(map(is_series, steps)) else _REGISTERS
     widest = max(dtype.itemsize for dtype in (*dtypes, *(step.dtype for step in steps)))
     lanes = min(registers * REGISTER_BYTES // widest, SHORTEST_RUN)
     table = builder.inttoptr(cursors, _INDEX.as_pointer())
@@ -214,14 +225,7 @@ def _emit_loop(
 
 
 def _evaluate(steps: Sequence[Step], inputs: Sequence[Value], model: Value) -> Value:
-    """Constants get as many lanes as `model` has."""
     values = list(inputs)
     for step in steps:
-        operands = [values[operand] for operand in step.operands]
-        if step.op == "constant":
-            values.append(model.like(step.value, step.dtype))
-        elif step.op == "astype":
-            values.append(operands[0].astype(step.dtype))
-        else:
-            values.append(_ON_FLOATS[step.op](*operands))
+        values.append(emit_step(step, [values[operand] for operand in step.operands], model))
     return values[-1]

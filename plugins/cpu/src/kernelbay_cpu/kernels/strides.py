@@ -33,7 +33,7 @@ BUFFER_BYTES = 96 << 10
 _SHORT_COPY = 8
 
 
-def _stack(words: int) -> Any:
+def stack_words(words: int) -> Any:
     @intrinsic
     def allocate(typing: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -47,7 +47,7 @@ def _stack(words: int) -> Any:
     return allocate
 
 
-def _pointer_to(dtype: np.dtype[Any]) -> Any:
+def pointer_to(dtype: np.dtype[Any]) -> Any:
     @intrinsic
     def pointer(typing: Any, address: Any) -> Any:
         kind = types.CPointer(numba.from_dtype(dtype))
@@ -59,12 +59,12 @@ def _pointer_to(dtype: np.dtype[Any]) -> Any:
 
 
 @intrinsic
-def _address(typing: Any, pointer: Any) -> Any:
+def address_of(typing: Any, pointer: Any) -> Any:
     return types.int64(pointer), lambda context, builder, _, args: builder.ptrtoint(args[0], ir.IntType(64))
 
 
 @intrinsic
-def _call(typing: Any, address: Any, integers: Any) -> Any:
+def call_at(typing: Any, address: Any, integers: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         values = internals.unpack_tuple(builder, args[1])
         internals.emit_call_at(context, builder, args[0], [types.int64] * len(values), values)
@@ -75,11 +75,11 @@ def _call(typing: Any, address: Any, integers: Any) -> Any:
 @kernel
 def walk(most: int) -> Source:
     """Make the walk over up to `most` operands, the last of which is the result. A task is a tile."""
-    new_buffers, new_words = _stack(BUFFER_BYTES // 8), _stack(2 * most)
+    new_buffers, new_words = stack_words(BUFFER_BYTES // 8), stack_words(2 * most)
 
     def run_tasks(operands: Any, table: Array, first: int, last: int) -> None:
         count, call = len(table) - 1, at(table, 0)
-        buffers, cursors, places = _address(new_buffers()), new_words(), new_words()
+        buffers, cursors, places = address_of(new_buffers()), new_words(), new_words()
         tall, taller = call[HEIGHT] // call[BANDS], call[HEIGHT] % call[BANDS]
         wide, wider = call[WIDTH] // call[STRIPS], call[WIDTH] % call[STRIPS]
         for k in range(count):  # `places` has the address and the sides of each operand's latest tile
@@ -92,7 +92,7 @@ def walk(most: int) -> Source:
             sides = height << 32 | width
             for k in range(count):
                 row, rest = at(call, (k + 1) * table.shape[1]), plane
-                start = _address(at(operands[k], top * row[DOWN] + left * row[ALONG]))
+                start = address_of(at(operands[k], top * row[DOWN] + left * row[ALONG]))
                 for axis in range(OUTER, table.shape[1]):
                     start += rest % call[axis] * row[axis]
                     rest //= call[axis]
@@ -101,12 +101,12 @@ def walk(most: int) -> Source:
                 # A broadcast input is often in its buffer already.
                 if row[COPIER] and k < count - 1 and (start != places[2 * k] or sides != places[2 * k + 1]):
                     strides = row[DOWN], row[ALONG], width * size, size
-                    _call(row[COPIER], (start, cursor, height, width, *strides))
+                    call_at(row[COPIER], (start, cursor, height, width, *strides))
                 places[2 * k], places[2 * k + 1] = start, sides
 
             run = height * width if call[JOINED] else width
             for _ in range(1 if call[JOINED] else height):
-                _call(call[LOOP], (_address(cursors), run if run > call[JOINED] else call[JOINED]))
+                call_at(call[LOOP], (address_of(cursors), run if run > call[JOINED] else call[JOINED]))
                 for k in range(count):
                     row = at(call, (k + 1) * table.shape[1])
                     cursors[2 * k] += width * row[ITEMSIZE] if row[COPIER] else row[DOWN]
@@ -114,7 +114,7 @@ def walk(most: int) -> Source:
             row = at(call, count * table.shape[1])
             if row[COPIER]:
                 strides = width * row[ITEMSIZE], row[ITEMSIZE], row[DOWN], row[ALONG]
-                _call(row[COPIER], (buffers + row[BUFFER], places[2 * count - 2], height, width, *strides))
+                call_at(row[COPIER], (buffers + row[BUFFER], places[2 * count - 2], height, width, *strides))
 
     return run_tasks, ((array(np.uint8),) * most, array(np.int64, 2), int, int)
 
@@ -131,7 +131,7 @@ def copier(size: int) -> Source:
 
     It may write up to a cache line past the end of a buffer.
     """
-    pointer, lanes = _pointer_to(np.dtype(f"u{size}")), CACHE_LINE // size
+    pointer, lanes = pointer_to(np.dtype(f"u{size}")), CACHE_LINE // size
     fill = broadcaster(lanes)
 
     def copy(

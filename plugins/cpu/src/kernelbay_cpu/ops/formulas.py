@@ -1,5 +1,8 @@
 """Runs elementwise steps as one compiled loop: those of a fused function, a single op, or a copy."""
 
+from collections.abc import Collection, Sequence
+from typing import Any
+
 import numpy as np
 
 from kernelbay.plugin import ArraySpec, Call, Launch, Step, strided_layout
@@ -25,22 +28,31 @@ def has_many_rows(call: Call) -> bool:
     return size >= 2 * _MANY_ROWS and size >= _MANY_ROWS * strided_layout(call)[0][-1]
 
 
-def _is_long(step: Step) -> bool:
+def is_long(step: Step) -> bool:
     """These take many instructions, which a processor from before FMA would have to emulate."""
     return step.op in WITH_SERIES or step.op in DIVISIONS
 
 
+def effort_of(steps: Sequence[Step]) -> int:
+    """Return how many bytes could be moved in the time that the steps take for one element."""
+    return sum(_SERIES_EFFORT if is_long(step) else 1 for step in steps)
+
+
+def obstacle(inputs: Sequence[np.dtype[Any]], steps: Sequence[Step], features: Collection[str]) -> str | None:
+    """Return why steps on these inputs can't be compiled for a processor with these features, if so."""
+    dtypes = [*inputs, *(step.dtype for step in steps)]
+    if unknown := [dtype for dtype in dtypes if dtype.char in "eFD"]:
+        return f"it compiles nothing for {unknown[0]}"
+    if any(dtypes[step.operands[-2]] != dtypes[step.operands[-1]] for step in steps if step.operands[1:]):
+        return "it can't compare int64 with uint64"
+    if "fma" not in features and any(map(is_long, steps)):
+        return "its maths functions need a processor with FMA"
+    return f"it compiles at most {_MOST_STEPS} steps" if len(steps) > _MOST_STEPS else None
+
+
 def prepare(runtime: CpuRuntime, call: Call, steps: tuple[Step, ...]) -> Launch | None:
     """Return `None` if the steps can't be compiled."""
-    dtypes = [*call.dtypes[:-1], *(step.dtype for step in steps)]
-    if (
-        any(dtype.char in "eFD" for dtype in dtypes)
-        # int64 compared with uint64
-        or any(dtypes[step.operands[-2]] != dtypes[step.operands[-1]] for step in steps if step.operands[1:])
-        or ("fma" not in runtime.capabilities.features and any(map(_is_long, steps)))
-        or len(steps) > _MOST_STEPS
-        or not runtime.can_jit()
-    ):
+    if obstacle(call.dtypes[:-1], steps, runtime.capabilities.features) or not runtime.can_jit():
         return None
     from kernelbay_cpu.kernels.fused import can_emit, loop
     from kernelbay_cpu.ops.strides import launch_of, tiling
@@ -49,7 +61,7 @@ def prepare(runtime: CpuRuntime, call: Call, steps: tuple[Step, ...]) -> Launch 
     if not all(map(can_emit, steps)) or not (tiles := tiling(*strided_layout(call), itemsizes)):
         return None
     single = tuple(operand.single for operand in tiles.operands[:-1])
-    effort = sum(itemsizes) + sum(_SERIES_EFFORT if _is_long(step) else 1 for step in steps)
+    effort = sum(itemsizes) + effort_of(steps)
     return launch_of(runtime.pool, loop(steps, call.dtypes[:-1], single), tiles, effort)
 
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from kernelbay.plugin import Call, Kernel, Launch, Runtime
 from kernelbay_cpu.compiler import jit
 from kernelbay_cpu.ops import copies, elementwise, same_bits
+from kernelbay_cpu.ops.loops.kernel import LoopsKernel
 from kernelbay_cpu.runtime import BuiltInKernel, CpuRuntime
 from kernelbay_cpu.tiles import is_contiguous
 
@@ -58,6 +59,7 @@ KERNELS: dict[str, Kernel] = {
     **dict.fromkeys(elementwise.LOOPS, _CpuKernel(lambda: elementwise.prepare, same_bits.formula)),
     "astype": _CpuKernel(lambda: copies.prepare_astype, same_bits.formula),
     "strided_copy": _CpuKernel(lambda: copies.prepare_strided_copy, same_bits.always),
+    "fused_loops": LoopsKernel(),
 }
 
 

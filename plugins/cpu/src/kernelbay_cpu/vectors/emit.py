@@ -26,6 +26,23 @@ def store(builder: Any, value: Any, data: Any, at: Any) -> None:
     builder.store(value, builder.bitcast(builder.gep(data, [at]), value.type.as_pointer()), align=1)
 
 
+def masked_load(builder: Any, vector: Any, data: Any, mask: Any) -> Any:
+    """Lanes outside the mask are 0, and their memory is not touched."""
+    address = builder.bitcast(data, vector.as_pointer())
+    return _masked(builder, "load", vector, vector, address, ir.IntType(32)(1), mask, vector(None))
+
+
+def masked_store(builder: Any, value: Any, data: Any, mask: Any) -> None:
+    address = builder.bitcast(data, value.type.as_pointer())
+    _masked(builder, "store", value.type, ir.VoidType(), value, address, ir.IntType(32)(1), mask)
+
+
+def _masked(builder: Any, action: str, vector: Any, returns: Any, *args: Any) -> Any:
+    name = f"llvm.masked.{action}.v{vector.count}{vector.element.intrinsic_name}.p0"
+    kind = ir.FunctionType(returns, [arg.type for arg in args])
+    return builder.call(internals.get_or_insert_function(builder.module, kind, name), args)
+
+
 def emit_prefetch(builder: Any, pointer: Any, *, into_l1: bool = True) -> None:
     address, word = builder.bitcast(pointer, internals.voidptr_t), ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
@@ -53,7 +70,7 @@ def splat(builder: Any, register: Any, scalar: Any) -> Any:
 
 
 @contextmanager
-def rolled_loop(builder: Any, first: Any, last: Any) -> Iterator[Any]:
+def rolled_loop(builder: Any, first: Any, last: Any, step: int = 1) -> Iterator[Any]:
     """Emit a loop that LLVM leaves as it is."""
     with builder.if_then(builder.icmp_signed("<", first, last)):
         entry, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
@@ -61,7 +78,7 @@ def rolled_loop(builder: Any, first: Any, last: Any) -> Iterator[Any]:
         builder.position_at_end(body)
         index = builder.phi(_INDEX)
         yield index
-        following = builder.add(index, _INDEX(1))
+        following = builder.add(index, _INDEX(step))
         index.add_incoming(first, entry)
         index.add_incoming(following, builder.block)
         branch = builder.cbranch(builder.icmp_signed("<", following, last), body, done)

@@ -3,7 +3,7 @@
 Numba would widen small integers, take a signed overflow for impossible, and spend far longer on types.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -108,6 +108,12 @@ class Value:
             f"llvm.{name}.{shape}f{8 * self.dtype.itemsize}",
         )
         return self.holding(self.builder.call(function, [self.raw, *(self.like(x).raw for x in others)]))
+
+    def shuffle(self, lanes: Iterable[int], other: "Value | None" = None) -> "Value":
+        """Return these lanes of a vector. Those of `other` are numbered after its own."""
+        chosen = list(lanes)
+        mask = ir.VectorType(ir.IntType(32), len(chosen))(chosen)
+        return self.holding(self.builder.shuffle_vector(self.raw, (other or self).raw, mask))
 
     def view(self, kind: str) -> "Value":
         """Return the same bits as floats ("f") or as signed integers ("i")."""
