@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
@@ -43,6 +43,8 @@ class Traits(NamedTuple):
     priority: str = "normal"
     stackable: bool = False
     """Whether calls may be stacked along a new first axis, as those of an elementwise op may."""
+    role: Literal["cast", "concatenation", "roll", "product"] | None = None
+    """What the op does, if the loops of a fused function can do that in its place."""
     exclusive: bool = False
     """Whether an executor must run the op alone."""
     updates_out: bool = False

@@ -52,6 +52,11 @@ class Reduction:
     """Joins the results for two parts of the operand, as `np.add` does for a sum."""
     result: Literal["value", "mean", "index"] = "value"
     """The combined value, that divided by the count, or the flat index of the first element to equal it."""
+    plain: bool = False
+    """Whether the op does nothing but apply `combine` to the elements, so that `kb.fuse` may do it instead.
+
+    Unless the result is an index, the elements are first converted to its dtype.
+    """
 
 
 @dataclass(frozen=True)

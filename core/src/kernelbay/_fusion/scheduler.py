@@ -1,68 +1,28 @@
-"""From a graph to its schedule."""
+"""From a graph to its schedule. docs/contributing/fusion.md describes the stages."""
 
-import numpy as np
-
-from kernelbay._contract.layout import Axes, c_strides
 from kernelbay._contract.ops import CATALOG
-from kernelbay._fusion.tasks import HasKernel, Place, Schedule, Task
+from kernelbay._fusion.emitting import emit
+from kernelbay._fusion.lowering import lower
+from kernelbay._fusion.merging import merge_passes
+from kernelbay._fusion.storing import Limits, find_passes
+from kernelbay._fusion.support import Support
+from kernelbay._fusion.tasks import HasKernel, Schedule
 from kernelbay._graph.graph import Graph
-from kernelbay._graph.nodes import Node, Window, ancestors
+
+_LIMITS = Limits(steps=160, reads=48), Limits(steps=48, reads=16), Limits(steps=8, reads=4)
+"""The first bounds the time to compile. The others are for a kernel that refuses so large a call."""
 
 
 def schedule(graph: Graph, has_kernel: HasKernel) -> Schedule:
     """Return the tasks that compute `graph` on the device that `has_kernel` speaks for."""
-    buffers = [node.spec for node in graph.inputs]
-    held = {node: at for at, node in enumerate(graph.inputs)}
-    constants, tasks, first_results = {}, [], {}
-
-    def new(node: Node) -> int:
-        buffers.append(node.spec)
-        return len(buffers) - 1
-
-    def copy(
-        source: int, target: int, shape: Axes, read: tuple[int, Axes] | None, write: tuple[int, Axes] | None
-    ) -> int:
-        if all(shape):
-            op, whole = CATALOG["strided_copy"], (0, c_strides(shape))
-            call = op.signature(buffers[source], buffers[target].size, shape, read or whole, write or whole)
-            tasks.append(Task(op, call, (Place(source),), (target,)))
-        return target
-
-    for node in ancestors(graph.results):
-        if node in held:
-            continue
-        operands = [held[operand] for operand in node.operands]
-        if node.op is not None and node.call is not None:
-            if id(node.call) not in first_results:
-                first_results[id(node.call)] = first = len(buffers)
-                buffers += node.call.outputs
-                if any(spec.size for spec in node.call.outputs):
-                    outputs = tuple(range(first, len(buffers)))
-                    tasks.append(Task(node.op, node.call, tuple(map(Place, operands)), outputs))
-            held[node] = first_results[id(node.call)] + node.result
-        elif not operands:
-            held[node] = new(node)
-            constants[held[node]] = np.array(node.source, node.spec.dtype, order="C")
-        elif node.window is None:
-            held[node] = operands[0]
-        elif len(operands) == 1:
-            held[node] = copy(
-                operands[0], new(node), node.spec.shape, _layout(node.window, node.operands[0]), None
-            )
-        else:
-            held[node] = copy(operands[0], new(node), node.spec.shape, None, None)
-            copy(operands[1], held[node], node.operands[1].spec.shape, None, _layout(node.window, node))
-    results: list[int] = []
-    for node in graph.results:
-        at = held[node]
-        if at < len(graph.inputs) or at in constants or at in results:
-            at = copy(at, new(node), node.spec.shape, None, None)
-        buffers[at] = node.spec
-        results.append(at)
-    return Schedule(tuple(buffers), constants, tuple(tasks), tuple(results))
+    support, loops = Support(has_kernel, fuses=True), CATALOG["fused_loops"]
+    for limits in _LIMITS:
+        found = _schedule(graph, support, limits)
+        if all(has_kernel(task.op, task.call) for task in found.tasks if task.op is loops):
+            return found
+    return _schedule(graph, Support(has_kernel, fuses=False), _LIMITS[-1])
 
 
-def _layout(window: Window, whole: Node) -> tuple[int, Axes]:
-    strides = c_strides(whole.spec.shape)
-    offset = sum(start * stride for start, stride in zip(window.starts, strides, strict=True))
-    return offset, tuple(0 if axis is None else strides[axis[0]] * axis[1] for axis in window.axes)
+def _schedule(graph: Graph, support: Support, limits: Limits) -> Schedule:
+    inputs, results = lower(graph, support)
+    return emit(graph, inputs, merge_passes(find_passes(results, support, limits), limits), results)

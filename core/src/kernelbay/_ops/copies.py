@@ -61,6 +61,7 @@ ASTYPE = Op(
     host=_astype_on_host,
     runs_on_host=True,
     checks=lambda: checks.copies.ASTYPE,
+    _traits=Traits(role="cast"),
 )
 STRIDED_COPY = Op(
     name="strided_copy",

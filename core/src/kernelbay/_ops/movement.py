@@ -15,7 +15,7 @@ from kernelbay._array.types import ArrayLike, DeviceLike, Out
 from kernelbay._base.dtypes import canonical
 from kernelbay._contract.kernels import ArraySpec, Call
 from kernelbay._contract.layout import Axes
-from kernelbay._contract.ops import Cost, Op
+from kernelbay._contract.ops import Cost, Op, Traits
 from kernelbay._dispatch.apply import apply
 from kernelbay._dispatch.arguments import integer, integers
 from kernelbay._ops import checks
@@ -61,6 +61,7 @@ ROLL = Op(
     cost=lambda call: Cost(0),
     host=lambda call, x: np.roll(x, call.options["shifts"], tuple(range(x.ndim))),
     checks=lambda: checks.movement.ROLL,
+    _traits=Traits(role="roll"),
 )
 
 
@@ -98,4 +99,5 @@ CONCATENATE = Op(
     cost=lambda call: Cost(0),
     host=lambda call, *parts: np.concatenate(parts, 1),
     checks=lambda: checks.movement.CONCATENATE,
+    _traits=Traits(role="concatenation"),
 )

@@ -21,7 +21,7 @@ from kernelbay._array.types import ArrayLike, DeviceLike, Out
 from kernelbay._base.dtypes import DType, canonical
 from kernelbay._contract.kernels import ArraySpec, Call
 from kernelbay._contract.layout import Axes, broadcast_shapes
-from kernelbay._contract.ops import Cost, Op
+from kernelbay._contract.ops import Cost, Op, Traits
 from kernelbay._contract.structure import MatrixProduct
 from kernelbay._dispatch.apply import apply
 from kernelbay._ops import checks
@@ -68,6 +68,7 @@ MATMUL = Op(
     structure=MatrixProduct(),
     host=lambda call, a, b: a @ b,
     checks=lambda: checks.products.MATMUL,
+    _traits=Traits(role="product"),
 )
 
 

@@ -191,7 +191,7 @@ def _declare(
             raise ValueError(f"{name} of no values is undefined: the shape is {x.shape}")
         source = ArraySpec((math.prod(before), math.prod(reduced), math.prod(after)), x.dtype)
         target = ArraySpec(before + (1,) * (len(axes) * keepdims) + after, result_dtype(x.dtype))
-        return Call(name, (source,), (target,), structure=Reduction(axes, combine, result))
+        return Call(name, (source,), (target,), structure=Reduction(axes, combine, result, plain=True))
 
     return Op(
         name=name,

@@ -1,0 +1,196 @@
+"""Decides which values are stored. All others are computed again wherever they are used.
+
+It visits each value after all that use it, so it knows exactly which elements of it each pass wants.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from kernelbay._contract.layout import Axes, c_strides, reshaped_strides
+from kernelbay._fusion.domains import Domain, domain_of, operands_at, refined
+from kernelbay._fusion.passes import Pass
+from kernelbay._fusion.reductions import MOST_TERMS
+from kernelbay._fusion.support import Support
+from kernelbay._fusion.values import (
+    ALWAYS_STORED,
+    READ_COST,
+    Fill,
+    Given,
+    Map,
+    Reduce,
+    Result,
+    Unfused,
+    Update,
+    Value,
+    View,
+)
+from kernelbay._graph.nodes import ancestors
+
+_STORING_COST = 32
+"""Writing an element to memory and reading it back takes about as long as this many flops in vectors."""
+_TRIVIAL_COST = READ_COST + 2
+"""So little work, such as a cast, is done again at each point of a broadcast, which spares a launch."""
+
+
+class Limits(NamedTuple):
+    """About how large one nest may grow."""
+
+    steps: int
+    reads: int
+
+
+def find_passes(results: Sequence[Value], support: Support, limits: Limits) -> list[Pass]:
+    """Return a pass for each stored value that is not given, in an order in which they can run."""
+    values = ancestors(results)
+    storing = _Storing(values, set(results), support, limits)
+    for value in reversed(values):
+        storing.visit(value)
+    return storing.passes[::-1]
+
+
+class _Storing:
+    def __init__(self, values: list[Value], stored: set[Value], support: Support, limits: Limits) -> None:
+        self.stored, self.support, self.limits = stored, support, limits
+        self.passes: list[Pass] = []
+        self.users: defaultdict[Value, dict[Pass, None]] = defaultdict(dict)
+        """The fused passes that want some elements of each value."""
+        self.overwritten = {x.operands[0]: x.serial for x in values if isinstance(x, Update)}
+
+    def visit(self, value: Value) -> None:
+        users = list(self.users.pop(value, ()))
+        if isinstance(value, Unfused):
+            self._add_call(value)
+        elif isinstance(value, Update):
+            self._add_update(value)
+        elif isinstance(value, Reduce):
+            self._add_loops(value)
+        elif isinstance(value, Given | Result):
+            pass
+        elif value in self.stored or not self._recompute(value, users):
+            self._store(value)
+
+    def _store(self, value: Value) -> None:
+        if isinstance(value, Fill):
+            self.passes.append(Pass([value], value.serial))
+        elif isinstance(value, View) and (
+            isinstance(value.operands[0], ALWAYS_STORED) or not self.support.moves(value.dtype)
+        ):
+            self._add(Pass([value], value.serial, sources=[(value.operands[0], value.offset)]))
+        else:
+            own = self._add_loops(value)
+            domains = refined(own.domains, value)
+            assert domains is not None
+            self._follow(own, domains, value)
+
+    def _add(self, new: Pass) -> None:
+        self.passes.append(new)
+        self.stored.update(new.reads)
+
+    def _add_loops(self, value: Value) -> Pass:
+        self.passes.append(new := Pass([value], value.serial, [domain_of(value)]))
+        if isinstance(value, Reduce):
+            self.users[value.operands[0]][new] = None
+        return new
+
+    def _add_update(self, update: Update) -> None:
+        base, value = update.operands
+        self._add(Pass([update], update.serial, sources=[(base, 0), (value, 0)]))
+
+    def _add_call(self, unfused: Unfused) -> None:
+        """Hand the kernel its views as they are: all of them if it takes that, and else one at a time."""
+        op, call, operands = unfused.op, unfused.call, unfused.operands
+        specs, sources = (*call.inputs, *call.outputs), [(x, 0) for x in operands]
+        views = {at: self._strides_of(x, specs[at].shape, unfused) for at, x in enumerate(operands)}
+        views = {at: strides for at, strides in views.items() if strides is not None}
+        for offer in filter(None, [views, *({at: views[at]} for at in list(views)[:4] if len(views) > 1)]):
+            strided = replace(
+                call, strides=tuple(offer.get(at) or c_strides(x.shape) for at, x in enumerate(specs))
+            )
+            if self.support.has_kernel(op, strided):
+                call = strided
+                sources = [
+                    (x.operands[0], x.offset) if at in offer and isinstance(x, View) else (x, 0)
+                    for at, x in enumerate(operands)
+                ]
+                break
+        self._add(Pass(list(unfused.results), unfused.serial, call=(op, call), sources=sources))
+
+    def _strides_of(self, x: Value, shape: Axes, user: Value) -> Axes | None:
+        if not isinstance(x, View) or self._is_overwritten(x, user.serial):
+            return None
+        base = x.operands[0]
+        if x.size < base.size and not (isinstance(base, ALWAYS_STORED) or base in self.stored):
+            return None
+        return reshaped_strides(x.shape, x.strides, shape)
+
+    def _is_overwritten(self, view: View, position: int) -> bool:
+        """A small view is copied before an update, as otherwise the update would have to copy everything."""
+        base = view.operands[0]
+        return view.size < base.size and self.overwritten.get(base, position) < position
+
+    def _recompute(self, value: Value, users: list[Pass]) -> bool:
+        """Have `users` compute `value` themselves, if they can and if that pays."""
+        if isinstance(value, Fill):
+            return True
+        if isinstance(value, View):
+            if any(self._is_overwritten(value, user.position) for user in users):
+                return False
+        elif self._is_worth_storing(value, users):
+            return False
+        plans = [user.domains if isinstance(value, Map) else refined(user.domains, value) for user in users]
+        if None in plans:
+            return False
+        for user, domains in zip(users, plans, strict=True):
+            assert domains is not None
+            self._follow(user, domains, value)
+        return True
+
+    def _follow(self, user: Pass, domains: list[Domain], value: Value) -> None:
+        user.domains = domains
+        for at, domain in enumerate(domains):
+            for index in domain.wanted.pop(value, ()):
+                operands = operands_at(value, index, domain.lengths)
+                assert isinstance(operands, list)
+                domain.steps += isinstance(value, Map)
+                for operand, where in operands:
+                    domain.want(operand, where)
+                    self.users[operand][user] = None
+            if isinstance(value, View) and not isinstance(base := value.operands[0], ALWAYS_STORED):
+                domains[at] = _without_short_repeats(domain, base)
+
+    def _is_worth_storing(self, value: Value, users: list[Pass]) -> bool:
+        uses = [
+            (domain, domain.wanted[value])
+            for user in users
+            for domain in user.domains
+            if value in domain.wanted
+        ]
+        if value.cost > _STORING_COST and any(
+            domain.steps + len(indices) > self.limits.steps or domain.reads > self.limits.reads
+            for domain, indices in uses
+        ):
+            return True
+        if value.size == 1:  # a compiler takes that out of the loops
+            return value.cost > _STORING_COST and (len(uses) > 1 or uses[0][0].points > 1)
+        # Thin borders and single rows are left out, so that the choice does not turn on lengths.
+        most = max(domain.points for domain, _ in uses)
+        large = [(domain, indices) for domain, indices in uses if 4 * domain.points > most]
+        if any(0 in index[1:] for _, indices in large for index in indices):
+            return value.cost > (_STORING_COST if value.is_broadcast else _TRIVIAL_COST)
+        if value.is_broadcast and all(d.row_axes and len(indices) <= MOST_TERMS for d, indices in uses):
+            return False
+        if sum(domain.points * len(indices) for domain, indices in large) <= value.size:
+            return False
+        repeats = sum(-(-len(indices) // len(domain.outputs)) for domain, indices in large)
+        return value.cost * (repeats - 1) > _STORING_COST
+
+
+def _without_short_repeats(domain: Domain, value: Value) -> Domain:
+    """Unroll the short loops along which a broadcast repeats, so that it is neither stored nor recomputed."""
+    if value.is_broadcast:
+        for axis in reversed(range(len(domain.lengths))):
+            if domain.can_unroll(axis) and any(not index[axis + 1] for index in domain.wanted.get(value, ())):
+                domain = domain.unrolled(axis)
+    return domain
