@@ -83,7 +83,7 @@ class _Merging:
 
 
 def _aligned(a: Domain, b: Domain) -> tuple[Domain, Domain] | None:
-    """Return both over the same loops. Work with one point for each of the other's rows is done once a row."""
+    """Return both over the same loops. One with a point for each of the other's rows works once a row."""
     rows = {math.prod(each.lengths[-each.row_axes :]) for each in (a, b) if each.row_axes}
     if len(rows) > 1:
         return None

@@ -133,5 +133,5 @@ def _elements(lengths: Axes, strides: Axes) -> int:
 
 
 def _is_literal(number: Any) -> bool:
-    """A number may come from a length, which must not be compiled in. These hardly do, and help a compiler."""
+    """A number may come from a length, which must not be compiled in. These few are safe, and help."""
     return bool(number.dtype.kind != "c" and -SHORT <= number.item() <= SHORT and 2 * number.item() % 1 == 0)

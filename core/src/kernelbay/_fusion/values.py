@@ -1,4 +1,4 @@
-"""The few kinds of value that a graph is lowered to. Each is a flat array, so a reshape is no value at all."""
+"""The few kinds of value that a graph is lowered to. Each is a flat array, so a reshape changes nothing."""
 
 import itertools
 from collections.abc import Iterator

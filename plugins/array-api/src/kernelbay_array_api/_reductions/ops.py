@@ -60,9 +60,11 @@ def _reduced(x: ArraySpec, axis: Axis, keepdims: bool, dtype: DType) -> tuple[di
     return {"axes": axes, "keepdims": keepdims}, ArraySpec(shape, dtype)
 
 
-def _fold(name: str, x: ArraySpec, axis: Axis, keepdims: bool, dtype: DType, combine: np.ufunc) -> Call:
+def _fold(
+    name: str, x: ArraySpec, axis: Axis, keepdims: bool, dtype: DType, combine: np.ufunc, plain: bool = True
+) -> Call:
     options, result = _reduced(x, axis, keepdims, dtype)
-    return Call(name, (x,), (result,), options, Reduction(options["axes"], combine))
+    return Call(name, (x,), (result,), options, Reduction(options["axes"], combine, plain=plain))
 
 
 def _sum(name: str, x: ArraySpec, axis: Axis = None, keepdims: bool = False, dtype: Any = None) -> Call:
@@ -74,13 +76,15 @@ def _sum(name: str, x: ArraySpec, axis: Axis = None, keepdims: bool = False, dty
 
 
 def _prod(name: str, x: ArraySpec, axis: Axis = None, keepdims: bool = False, dtype: Any = None) -> Call:
-    return _fold(name, x, axis, keepdims, _result(name, x.dtype, dtype), np.multiply)
+    """The kernels for floats keep a part of a line from overflowing, which a fused loop would not."""
+    result = _result(name, x.dtype, dtype)
+    return _fold(name, x, axis, keepdims, result, np.multiply, plain=result.kind in "iu")
 
 
 def _of_truth(dtype: DType, combine: np.ufunc) -> Callable[..., Call]:
     def signature(name: str, x: ArraySpec, axis: Axis = None, keepdims: bool = False) -> Call:
         _check_dtype(name, x.dtype, "biuf")
-        return _fold(name, x, axis, keepdims, dtype, combine)
+        return _fold(name, x, axis, keepdims, dtype, combine, plain=dtype == _BOOL)
 
     return signature
 
@@ -90,7 +94,7 @@ def _argmin(name: str, x: ArraySpec, axis: int | None = None, keepdims: bool = F
     options, result = _reduced(x, axis, keepdims, _INT64)
     if not all(x.shape[at] for at in options["axes"]):
         raise ValueError(f"argmin of no values is undefined: the shape is {x.shape}")
-    return Call(name, (x,), (result,), options, Reduction(options["axes"], np.minimum, "index"))
+    return Call(name, (x,), (result,), options, Reduction(options["axes"], np.minimum, "index", plain=True))
 
 
 def _var(
