@@ -12,7 +12,7 @@ from kernelbay._contract.ops import CATALOG, Op
 from kernelbay._contract.structure import Reduction
 from kernelbay._fusion.builder import Builder
 from kernelbay._fusion.indexing import Box
-from kernelbay._fusion.reductions import lower_reduction, plain_reduction
+from kernelbay._fusion.reductions import lower_product, lower_reduction, plain_reduction
 from kernelbay._fusion.support import Support
 from kernelbay._fusion.values import Given, Update, Value
 from kernelbay._graph.composition import inline
@@ -74,6 +74,8 @@ class _Lowering:
             return [self._joined(call.inputs[0].shape[0], operands)]
         if role == "roll" and self.support.moves(result.dtype):
             return [self._rolled(operands[0], call.inputs[0].shape, call.options["shifts"])]
+        if role == "product" and (product := lower_product(builder, call, operands, self.support)):
+            return [product]
         if op.composition is not None and op not in within:
             leaves = [Node(node.spec) for node in nodes]
             if (results := inline(op, call, leaves)) is not None and (

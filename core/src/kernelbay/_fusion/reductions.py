@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelbay._base.dtypes import DType
 from kernelbay._contract.kernels import Call
-from kernelbay._contract.layout import Axes
+from kernelbay._contract.layout import Axes, broadcast_strides
 from kernelbay._contract.structure import Reduction
 from kernelbay._fusion.builder import Builder, fill
 from kernelbay._fusion.support import Support
@@ -60,6 +60,24 @@ def lower_reduction(builder: Builder, call: Call, step: str, dtype: DType, x: Va
     if structure.result == "mean":
         x = builder.map("divide", [x, fill(dtype.type(count), x.size)], dtype)
     return x if x.dtype == result.dtype else builder.map("astype", [x], result.dtype)
+
+
+def lower_product(builder: Builder, call: Call, operands: list[Value], support: Support) -> Value | None:
+    """Write dot products, and products with a tiny matrix, as sums. Larger ones have faster kernels."""
+    (a, b), dtype = call.inputs, call.outputs[0].dtype
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    is_small = k > 0 and (m == n == 1 or max(k, min(m, n)) <= SHORT)
+    needed = ("multiply", (dtype, dtype)), ("add", (dtype, dtype)), ("sum", (dtype,))
+    if not is_small or dtype.char in "?e" or not all(support.has_step(*each, dtype) for each in needed):
+        return None
+    shape = (*call.options["batch"], m, k, n)
+    own = (*a.shape, 1), (*b.shape[:-2], 1, k, n)
+    factors = [
+        builder.view(x, shape, 0, broadcast_strides(its, shape)) for x, its in zip(operands, own, strict=True)
+    ]
+    return _along_middle(
+        builder, "sum", builder.map("multiply", factors, dtype), (math.prod(shape[:-2]), k, n)
+    )
 
 
 def _runs(axes: Axes) -> list[tuple[int, int]]:

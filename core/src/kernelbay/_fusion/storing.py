@@ -3,13 +3,13 @@
 It visits each value after all that use it, so it knows exactly which elements of it each pass wants.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from kernelbay._contract.layout import Axes, c_strides, reshaped_strides
+from kernelbay._contract.layout import Axes, reshaped_strides
 from kernelbay._fusion.domains import Domain, domain_of, operands_at, refined
+from kernelbay._fusion.offers import offer, strides_into
 from kernelbay._fusion.passes import Pass
 from kernelbay._fusion.reductions import MOST_TERMS
 from kernelbay._fusion.support import Support
@@ -47,13 +47,16 @@ def find_passes(results: Sequence[Value], support: Support, limits: Limits) -> l
     storing = _Storing(values, set(results), support, limits)
     for value in reversed(values):
         storing.visit(value)
-    return storing.passes[::-1]
+    return list(reversed(storing.passes))
 
 
 class _Storing:
     def __init__(self, values: list[Value], stored: set[Value], support: Support, limits: Limits) -> None:
         self.stored, self.support, self.limits = stored, support, limits
-        self.passes: list[Pass] = []
+        self.passes: dict[Pass, None] = {}
+        self.uses = Counter([*stored, *(operand for x in values for operand in x.operands)])
+        self.copies: dict[Value, Pass] = {}
+        """For a value, a pass that only copies a view of it."""
         self.users: defaultdict[Value, dict[Pass, None]] = defaultdict(dict)
         """The fused passes that want some elements of each value."""
         self.overwritten = {x.operands[0]: x.serial for x in values if isinstance(x, Update)}
@@ -73,11 +76,13 @@ class _Storing:
 
     def _store(self, value: Value) -> None:
         if isinstance(value, Fill):
-            self.passes.append(Pass([value], value.serial))
+            self._add(Pass([value], value.serial))
         elif isinstance(value, View) and (
             isinstance(value.operands[0], ALWAYS_STORED) or not self.support.moves(value.dtype)
         ):
-            self._add(Pass([value], value.serial, sources=[(value.operands[0], value.offset)]))
+            base = value.operands[0]
+            self.copies[base] = Pass([value], value.serial, sources=[(base, value.offset)])
+            self._add(self.copies[base])
         else:
             own = self._add_loops(value)
             domains = refined(own.domains, value)
@@ -85,11 +90,12 @@ class _Storing:
             self._follow(own, domains, value)
 
     def _add(self, new: Pass) -> None:
-        self.passes.append(new)
+        self.passes[new] = None
         self.stored.update(new.reads)
 
     def _add_loops(self, value: Value) -> Pass:
-        self.passes.append(new := Pass([value], value.serial, [domain_of(value)]))
+        new = Pass([value], value.serial, [domain_of(value)])
+        self.passes[new] = None
         if isinstance(value, Reduce):
             self.users[value.operands[0]][new] = None
         return new
@@ -99,23 +105,22 @@ class _Storing:
         self._add(Pass([update], update.serial, sources=[(base, 0), (value, 0)]))
 
     def _add_call(self, unfused: Unfused) -> None:
-        """Hand the kernel its views as they are: all of them if it takes that, and else one at a time."""
         op, call, operands = unfused.op, unfused.call, unfused.operands
-        specs, sources = (*call.inputs, *call.outputs), [(x, 0) for x in operands]
-        views = {at: self._strides_of(x, specs[at].shape, unfused) for at, x in enumerate(operands)}
-        views = {at: strides for at, strides in views.items() if strides is not None}
-        for offer in filter(None, [views, *({at: views[at]} for at in list(views)[:4] if len(views) > 1)]):
-            strided = replace(
-                call, strides=tuple(offer.get(at) or c_strides(x.shape) for at, x in enumerate(specs))
-            )
-            if self.support.has_kernel(op, strided):
-                call = strided
-                sources = [
-                    (x.operands[0], x.offset) if at in offer and isinstance(x, View) else (x, 0)
-                    for at, x in enumerate(operands)
-                ]
-                break
-        self._add(Pass(list(unfused.results), unfused.serial, call=(op, call), sources=sources))
+        views = {at: self._strides_of(x, call.inputs[at].shape, unfused) for at, x in enumerate(operands)}
+        results: list[Value] = list(unfused.results)
+        copy = self.copies.get(results[0]) if len(results) == self.uses[results[0]] == 1 else None
+        if copy is not None and isinstance(view := copy.values[0], View):
+            views[len(operands)] = strides_into(view, call.outputs[0].shape)
+        possible = {at: strides for at, strides in views.items() if strides is not None}
+        call, taken = offer(op, call, possible, self.support.has_kernel)
+        if copy is not None and len(operands) in taken:
+            del self.passes[copy]
+            results = copy.values
+        sources = [
+            (x.operands[0], x.offset) if at in taken and isinstance(x, View) else (x, 0)
+            for at, x in enumerate(operands)
+        ]
+        self._add(Pass(results, unfused.serial, call=(op, call), sources=sources))
 
     def _strides_of(self, x: Value, shape: Axes, user: Value) -> Axes | None:
         if not isinstance(x, View) or self._is_overwritten(x, user.serial):

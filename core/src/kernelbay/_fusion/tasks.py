@@ -23,7 +23,8 @@ class Place(NamedTuple):
 class Task(NamedTuple):
     """One call. Unless it has `strides`, each operand is a whole buffer, perhaps in another shape.
 
-    Results are always whole buffers. Only an op that `updates_out` writes one that an earlier task wrote.
+    Results always fill their buffers, though `strides` may transpose them.
+    Only an op that `updates_out` writes one that an earlier task wrote.
     """
 
     op: Op
