@@ -222,7 +222,8 @@ class _Writer:
     def many_assignments(self):
         a, x = self.pick(lambda x: x.size > 4)
         places = [tuple(map(self.random.randrange, x.shape)) for _ in range(self.random.choice((3, 10, 20)))]
-        return f"assigned({a}, {', '.join(f'({to}, {a}[{(*at, ...)}])' for to, at in zip(places, places[::-1], strict=True))})"
+        changes = [f"({to}, {a}[{(*at, ...)}])" for to, at in zip(places, places[::-1], strict=True)]
+        return f"assigned({a}, {', '.join(changes)})"
 
     def concatenation(self):
         a, x = self.pick()
