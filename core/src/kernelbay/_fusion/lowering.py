@@ -15,7 +15,7 @@ from kernelbay._fusion.indexing import Box
 from kernelbay._fusion.reductions import lower_product, lower_reduction, plain_reduction
 from kernelbay._fusion.support import Support
 from kernelbay._fusion.values import Given, Update, Value
-from kernelbay._graph.composition import inline
+from kernelbay._graph.composition import expand
 from kernelbay._graph.graph import Graph
 from kernelbay._graph.nodes import Node, Window, ancestors
 
@@ -78,7 +78,7 @@ class _Lowering:
             return [product]
         if op.composition is not None and op not in within:
             leaves = [Node(node.spec) for node in nodes]
-            if (results := inline(op, call, leaves)) is not None and (
+            if (results := expand(op, call, leaves)) is not None and (
                 self._fuses(results, operands) or not self.support.has_kernel(op, call)
             ):
                 return self.lower(dict(zip(leaves, operands, strict=True)), results, (*within, op))
