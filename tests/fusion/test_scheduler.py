@@ -215,6 +215,15 @@ def test_the_work_of_chained_stencils_grows_with_their_number(step):
     assert most_steps(checked(chain, (40, 30))) <= 12 * 3 * most_steps(checked(step, (40, 30)))
 
 
+def test_a_cheap_stencil_of_a_stored_value_is_not_stored_too():
+    def gradient(xp, x):
+        smooth = xp.exp(x)
+        across, down = smooth[:, 2:] - smooth[:, :-2], smooth[2:] - smooth[:-2]
+        return across[:-2] + across[1:-1] + across[2:] + down[:, :-2] + down[:, 1:-1] + down[:, 2:]
+
+    assert ops_of(checked(gradient, (30, 40))) == [LOOPS] * 2
+
+
 @pytest.mark.parametrize("rows", [16, 17, 60])
 def test_a_loop_of_assignments_writes_each_element_a_few_times(rows):
     def recurrence(xp, x):

@@ -32,8 +32,8 @@ class Builder:
         return value
 
     def constant(self, data: HostArray) -> Value:
-        if data.size == 1:
-            return fill(data.flat[0], 1)
+        if data.size and data.tobytes() == data.flat[0].tobytes() * data.size:
+            return fill(data.flat[0], data.size)
         key = data.dtype, data.tobytes()
         known: Value = self._known.setdefault(key, Given(size=data.size, dtype=data.dtype, data=data))
         return known
@@ -45,10 +45,16 @@ class Builder:
         if len(numbers) == len(operands) and op.host is not None:
             with np.errstate(all="ignore"):
                 return fill(np.asarray(op.host(one, *numbers), dtype)[0], size)
-        cost = op.cost(one).flops + sum(x.cost for x in dict.fromkeys(operands))
-        is_broadcast = all(x.is_broadcast for x in operands)
+        flops = op.cost(one).flops
         return self.make(
-            Map, operands, cost=cost, size=size, dtype=dtype, is_broadcast=is_broadcast, step=step
+            Map,
+            operands,
+            cost=flops + sum(x.cost for x in dict.fromkeys(operands)),
+            size=size,
+            dtype=dtype,
+            is_broadcast=all(x.is_broadcast for x in operands),
+            step=step,
+            flops=flops,
         )
 
     def view(self, x: Value, shape: Axes, offset: int, strides: Axes) -> Value:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kernelbay._contract.layout import Axes, reshaped_strides
+from kernelbay._fusion.costs import STORING_COST, estimate_costs
 from kernelbay._fusion.domains import Domain, domain_of, operands_at, refined
 from kernelbay._fusion.offers import offer, strides_into
 from kernelbay._fusion.passes import Pass
@@ -28,8 +29,6 @@ from kernelbay._fusion.values import (
 )
 from kernelbay._graph.nodes import ancestors
 
-_STORING_COST = 32
-"""Writing an element to memory and reading it back takes about as long as this many flops in vectors."""
 _TRIVIAL_COST = READ_COST + 2
 """So little work, such as a cast, is done again at each point of a broadcast, which spares a launch."""
 
@@ -54,6 +53,7 @@ class _Storing:
     def __init__(self, values: list[Value], stored: set[Value], support: Support, limits: Limits) -> None:
         self.stored, self.support, self.limits = stored, support, limits
         self.passes: dict[Pass, None] = {}
+        self.costs = estimate_costs(values, stored)
         self.uses = Counter([*stored, *(operand for x in values for operand in x.operands)])
         self.copies: dict[Value, Pass] = {}
         """For a value, a pass that only copies a view of it."""
@@ -166,30 +166,31 @@ class _Storing:
                 domains[at] = _without_short_repeats(domain, base)
 
     def _is_worth_storing(self, value: Value, users: list[Pass]) -> bool:
+        cost = self.costs[value]
         uses = [
             (domain, domain.wanted[value])
             for user in users
             for domain in user.domains
             if value in domain.wanted
         ]
-        if value.cost > _STORING_COST and any(
+        if cost > STORING_COST and any(
             domain.steps + len(indices) > self.limits.steps or domain.reads > self.limits.reads
             for domain, indices in uses
         ):
             return True
         if value.size == 1:  # a compiler takes that out of the loops
-            return value.cost > _STORING_COST and (len(uses) > 1 or uses[0][0].points > 1)
+            return cost > STORING_COST and (len(uses) > 1 or uses[0][0].points > 1)
         # Thin borders and single rows are left out, so that the choice does not turn on lengths.
         most = max(domain.points for domain, _ in uses)
         large = [(domain, indices) for domain, indices in uses if 4 * domain.points > most]
         if any(0 in index[1:] for _, indices in large for index in indices):
-            return value.cost > (_STORING_COST if value.is_broadcast else _TRIVIAL_COST)
+            return cost > (STORING_COST if value.is_broadcast else _TRIVIAL_COST)
         if value.is_broadcast and all(d.row_axes and len(indices) <= MOST_TERMS for d, indices in uses):
             return False
         if sum(domain.points * len(indices) for domain, indices in large) <= value.size:
             return False
         repeats = sum(-(-len(indices) // len(domain.outputs)) for domain, indices in large)
-        return value.cost * (repeats - 1) > _STORING_COST
+        return cost * (repeats - 1) > STORING_COST
 
 
 def _without_short_repeats(domain: Domain, value: Value) -> Domain:

@@ -55,6 +55,7 @@ class Map(Value):
     """An elementwise step. Its operands have its size."""
 
     step: str
+    flops: float
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
