@@ -195,6 +195,14 @@ def test_shared_work_is_done_once_and_dead_work_not_at_all():
     assert sorted(steps_of(found)) == ["add", "exp", "multiply", "multiply"]
 
 
+def test_a_piece_that_nothing_reads_is_not_computed():
+    def first_part(xp, x):
+        return xp.concat([x[0] * 3, xp.sum(x, axis=0), x @ x[0], xp.exp(x[1])])[:9]
+
+    found = checked(first_part, (9, 9))
+    assert (ops_of(found), steps_of(found)) == ([LOOPS], ["constant", "multiply"])
+
+
 def test_constants_are_folded():
     found = checked(lambda xp, x: x[1:] * xp.exp(xp.ones(8, dtype=x.dtype) + 2), 9)
     assert steps_of(found) == ["multiply"]

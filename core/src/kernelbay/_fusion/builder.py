@@ -45,6 +45,10 @@ class Builder:
         if len(numbers) == len(operands) and op.host is not None:
             with np.errstate(all="ignore"):
                 return fill(np.asarray(op.host(one, *numbers), dtype)[0], size)
+        last = operands[-1]
+        if step == "divide" and dtype.kind == "f" and isinstance(last, Fill) and last.number in (2, 4):
+            # The product has the same bits, and costs so little that a blur is not stored because of it.
+            return self.map("multiply", [operands[0], fill(dtype.type(1 / last.number), size)], dtype)
         flops = op.cost(one).flops
         return self.make(
             Map,

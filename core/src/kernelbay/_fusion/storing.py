@@ -63,6 +63,8 @@ class _Storing:
 
     def visit(self, value: Value) -> None:
         users = list(self.users.pop(value, ()))
+        if not users and value not in self.stored:  # it is in a piece that nothing reads
+            return
         if isinstance(value, Unfused):
             self._add_call(value)
         elif isinstance(value, Update):
@@ -70,7 +72,7 @@ class _Storing:
         elif isinstance(value, Reduce):
             self._add_loops(value)
         elif isinstance(value, Given | Result):
-            pass
+            self.stored.update(value.operands)
         elif value in self.stored or not self._recompute(value, users):
             self._store(value)
 
