@@ -224,7 +224,7 @@ class _Emitter:
                 totals.add(lanes, [(each, kept.get(lanes.column - first >> levels)) for each, kept in lines])
 
     def _fold(self, lines: _Running, count: Value) -> None:
-        """Turn a vector for each line into a lane for each, by combining neighbouring lanes of two vectors."""
+        """Turn each line's vector into one lane, by combining the neighbouring lanes of two vectors."""
         with self._loop(self.zero + (self.narrow.bit_length() - 1)) as level:
             last = count - 1 >> level
             with self._loop((last >> 1) + 1) as pair:
