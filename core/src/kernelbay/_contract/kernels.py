@@ -125,6 +125,14 @@ class Kernel(ABC):
         """
         return self
 
+    def for_fused_call(self, call: Call) -> "Kernel":
+        """Return the kernel to use for `call` inside a fused function. By default it is this one.
+
+        Such a function needs the compiler anyway, so this suits a kernel that is faster but not worth waiting
+        for alone. It must take the same strides, and give the same bits every time.
+        """
+        return self
+
     def with_scalars(self, positions: tuple[int, ...]) -> "Kernel | None":
         """Return a kernel whose launch takes the inputs at `positions` by value, or `None` to get operands.
 

@@ -59,6 +59,8 @@ class Traits(NamedTuple):
     """The ops that a backend withholds if it lacks the maths functions that this op's kernels need."""
     steps: Callable[[Call], Iterable[tuple["Op", Call]]] | None = None
     """The calls whose work a kernel does, if no composition shows them. Withholding one withholds this op."""
+    whole_graph: Callable[[Call], Any] | None = None
+    """Gives the `WholeGraph` of a fused function's call, which finds the routes in place of the plugins."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -19,7 +19,7 @@ from kernelbay._execution.operands import ArrayBase
 from kernelbay._execution.plans import Request
 from kernelbay._placement import choice as placement
 from kernelbay._placement.cost import Moved, predict
-from kernelbay._registry.routes import find_route
+from kernelbay._registry.routes import find_route, whole_graph
 from kernelbay._runtime.session import Session
 
 
@@ -72,6 +72,12 @@ class Signature:
     def batch_key(self) -> object:
         """One object for all signatures of this op, options, shapes and dtypes. It is quick to hash."""
         return _batch_keys.setdefault((self.op, *self.options.items(), self.call.inputs), _BatchKey())
+
+    @cached_property
+    def exclusive(self) -> bool:
+        """Whether an executor must run the call alone, as it must a graph with such a call in it."""
+        graph = whole_graph(self.op, self.call)
+        return any(op._traits.exclusive for op, _ in graph.calls) if graph else self.op._traits.exclusive
 
     def stop(self, operands: Sequence[Any], out: Any) -> NoReturn:
         raise _Stopped(Bound(self, operands))

@@ -28,7 +28,7 @@ _failed: "weakref.WeakKeyDictionary[Session, set[ProgramKey]]" = weakref.WeakKey
 """Programs that did not build. The next call builds them itself, and so raises the error where it belongs."""
 
 
-class _Building(BaseException):
+class Building(BaseException):
     """Leaves a kernel's `prepare`. It is no `Exception`, so that a plugin won't take it for a failure."""
 
 
@@ -76,7 +76,7 @@ def plan_if_built(session: Session, route: Route, make_plan: Callable[[], Plan])
     token = before_build.set(partial(_build_in_background, session))
     try:
         return make_plan() if _parts_are_built(session, route) else None
-    except _Building:
+    except Building:
         return None
     finally:
         before_build.reset(token)
@@ -93,7 +93,7 @@ def _parts_are_built(session: Session, route: Route) -> bool:
             try:
                 with suppress(Exception):  # the call itself will meet this, and report it properly
                     part.prepare(session.runtime, call)
-            except _Building:
+            except Building:
                 built = False
     return built
 
@@ -109,4 +109,4 @@ def _build_in_background(session: Session, runtime: Runtime, key: ProgramKey) ->
             failed.add(key)
 
     if key not in failed and background.start(session.record.plugin, (session.id, key), work):
-        raise _Building
+        raise Building

@@ -1,5 +1,6 @@
 """Builds the plan that runs a call on a device that has been chosen."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,15 +9,16 @@ import numpy as np
 
 from kernelbay._base.dtypes import DType
 from kernelbay._base.errors import CompileError
-from kernelbay._contract.kernels import ArraySpec, Call, Kernel
+from kernelbay._contract.kernels import ArraySpec, Call, Kernel, Launch
 from kernelbay._contract.layout import is_strided, spreads
 from kernelbay._contract.ops import CATALOG, Op
+from kernelbay._contract.runtime import Runtime
 from kernelbay._execution import inline, stand_ins
 from kernelbay._execution.direct import direct_plan, hand_back
 from kernelbay._execution.functions import function_plan
 from kernelbay._execution.operands import ArrayBase, Plan, clean, is_clean
 from kernelbay._execution.staged import StagedPlan, scalars_by_value
-from kernelbay._registry.routes import Function, Route
+from kernelbay._registry.routes import Function, GraphKernel, Route
 from kernelbay._runtime.session import Session
 
 Apply = Callable[[Op, Sequence[Any], Mapping[str, Any], Any, Any], Any]
@@ -44,6 +46,17 @@ class Request:
     """Drops this call's plan from the cache, so that the next such call is planned anew."""
 
 
+class Replay(GraphKernel, ABC):
+    """A graph's kernel. Its tasks need stand-ins, the pool and the streams, so it makes its own plan."""
+
+    @abstractmethod
+    def stage(self, request: Request, session: Session) -> StagedPlan:
+        """As `prepared`."""
+
+    def prepare(self, runtime: Runtime, call: Call) -> Launch:
+        raise TypeError(f"{call.op} is a whole graph, which only dispatch can prepare")
+
+
 def route_plan(request: Request, session: Session, route: Route) -> Plan:
     op, call, array_type = request.op, request.call, request.array_type
     if call.outputs and all(spec.size == 0 for spec in call.outputs):
@@ -58,15 +71,20 @@ def route_plan(request: Request, session: Session, route: Route) -> Plan:
     return plan if request.out is None else copied_to_out(plan, request.apply)
 
 
-def prepared(request: Request, session: Session, kernel: Kernel) -> StagedPlan:
-    """Return the plan that serves any operands which have the call's dtypes."""
+def prepared(request: Request, session: Session, kernel: Kernel, flops: float | None = None) -> StagedPlan:
+    """Return the plan that serves any operands which have the call's dtypes.
+
+    `flops` is the work by which to judge whether to compile, if that is not the call's own.
+    """
+    if isinstance(kernel, Replay):
+        return kernel.stage(request, session)
     op, call = request.op, request.call
     try:
         if not request.named:
             kernel = kernel.for_automatic_call(call)
         kernel, by_value = scalars_by_value(kernel, call, session, request.operands)
         try:
-            launch = stand_ins.prepare(op, call, session, kernel, named=request.named)
+            launch = stand_ins.prepare(op, call, session, kernel, named=request.named, flops=flops)
         except CompileError as error:
             if kernel.refuses(call) is not None:
                 raise Withdrawn(str(error)) from error

@@ -17,6 +17,7 @@ from kernelbay._execution.direct import fit, hand_back
 from kernelbay._execution.operands import SHOWN_ON_HOST, ArrayBase, operand_maker
 from kernelbay._runtime import storage, timeline
 from kernelbay._runtime.memory.blocks import Block
+from kernelbay._runtime.queues.base import Queue
 from kernelbay._runtime.session import Session
 from kernelbay._runtime.storage import BYTE, Storage
 
@@ -102,16 +103,9 @@ class StagedPlan:
                 self._borrow(x, borrowed) or storage.allocate(session, x.nbytes, queue) for x in on_host
             ]
 
-        written = list(results)
         for place in results:
             arguments.append(makers[len(arguments)](place.region()))
-        if self.scratch:
-            written.append(storage.allocate(session, self.scratch, queue))
-            arguments.append(session.runtime.operand(written[-1].region(), ArraySpec((self.scratch,), BYTE)))
-        launch = self.launch
-        if timeline.recorders:
-            launch = timeline.timed(queue, self.op.name, "kernel", self.call.nbytes, launch)
-        queue.run(self.op.name, launch, arguments, reads, [place.allocation.block for place in written])
+        self._enqueue(queue, operands, arguments, held, reads, results)
 
         for result, values in zip(results, on_host, strict=False):
             storage.download(result, as_bytes(values))
@@ -120,6 +114,25 @@ class StagedPlan:
         if self.array_type is None:
             return hand_back(on_host)
         return hand_back(list(map(self.array_type._over, results, outputs)))
+
+    def _enqueue(
+        self,
+        queue: Queue,
+        operands: Sequence[Any],
+        arguments: list[Any],
+        held: list[Storage],
+        reads: list[Block],
+        results: list[Storage],
+    ) -> None:
+        """Queue the launch. `held` has the inputs that are in the device's memory."""
+        if self.scratch:
+            results = [*results, scratch := storage.allocate(self.session, self.scratch, queue)]
+            arguments.append(self.session.runtime.operand(scratch.region(), ArraySpec((self.scratch,), BYTE)))
+        launch = self._profiled(queue) if timeline.recorders else self.launch
+        queue.run(self.op.name, launch, arguments, reads, [place.allocation.block for place in results])
+
+    def _profiled(self, queue: Queue) -> Launch:
+        return timeline.timed(queue, self.op.name, "kernel", self.call.nbytes, self.launch)
 
     def on_arrays(self, operands: Sequence[Any], out: None) -> Any:
         """The same for the commonest call of a chain, in half the time: Arrays in, and one new Array out."""

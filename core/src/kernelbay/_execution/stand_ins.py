@@ -21,7 +21,9 @@ from kernelbay._runtime.session import Session
 _CALLS_KEPT = 2048
 
 
-def prepare(op: Op, call: Call, session: Session, kernel: Kernel, *, named: bool) -> Launch:
+def prepare(
+    op: Op, call: Call, session: Session, kernel: Kernel, *, named: bool, flops: float | None = None
+) -> Launch:
     """Return the kernel's launch, or one that a stand-in answers until the kernel has been compiled."""
     runtime = session.runtime
     if not session.direct:
@@ -31,7 +33,7 @@ def prepare(op: Op, call: Call, session: Session, kernel: Kernel, *, named: bool
     if not (allows_stand_in(named=named) or (compile_mode() == "auto" and kernel.matches_stand_in(call))):
         return kernel.prepare(runtime, call)
     stand_in = StandIn(
-        flops=lambda: op.cost(call).flops,
+        flops=lambda: op.cost(call).flops if flops is None else flops,
         prepare=partial(_from_declaration, op, call, session, named),
         report=partial(_report, _key(call, session.id)),
     )

@@ -3,13 +3,12 @@
 No plugin offers a kernel for it, so it is not in the catalog. Its route is made of its tasks' routes.
 """
 
-from typing import Any
-
+from kernelbay._base.dtypes import DType
 from kernelbay._contract.kernels import ArraySpec, Call
-from kernelbay._contract.ops import Cost, Op, Operand
-from kernelbay._graph.evaluation import run_op_by_op
+from kernelbay._contract.ops import Cost, Op, Operand, Traits
 from kernelbay._graph.graph import Graph
-from kernelbay._graph.nodes import Node, ancestors
+from kernelbay._graph.nodes import Node
+from kernelbay._registry.routes import WholeGraph
 
 
 def _signature(*operands: Operand, graph: Graph) -> Call:
@@ -17,19 +16,22 @@ def _signature(*operands: Operand, graph: Graph) -> Call:
     return Call(graph.name, inputs, results, {"graph": graph})
 
 
-def _typical(dtype: Any) -> Call:
+def _typical(dtype: DType) -> Call:
     node = Node(ArraySpec((8,), dtype))
     return _signature(graph=Graph("graph", (node,), (node,)))
 
 
-def _cost(call: Call) -> Cost:
-    calls = {id(node.call): node for node in ancestors(call.options["graph"].results) if node.op}
-    return Cost(sum(node.op.cost(node.call).flops for node in calls.values()))
+def _whole_graph(call: Call) -> WholeGraph:
+    from kernelbay._replay.routing import routing_of  # most programs fuse no graph, and need not import it
+
+    return routing_of(call.options["graph"])
 
 
-def _op_by_op(call: Call, *inputs: Any) -> Any:
-    results = run_op_by_op(call.options["graph"], inputs)
-    return results[0] if len(results) == 1 else results
-
-
-GRAPH = Op(name="graph", signature=_signature, typical=_typical, cost=_cost, composition=_op_by_op)
+GRAPH = Op(
+    name="graph",
+    signature=_signature,
+    typical=_typical,
+    cost=lambda call: Cost(_whole_graph(call).flops),
+    # No op has this name, so a function that is named like one is not taken to have that op's kernels.
+    _traits=Traits(kernel="whole graph", whole_graph=_whole_graph),
+)

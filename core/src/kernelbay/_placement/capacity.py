@@ -29,12 +29,12 @@ def capacity(device: DeviceRecord) -> int:
     return total if settings.pool_limit is None or works_in_place(device) else min(total, settings.pool_limit)
 
 
-def fits(op: Op, call: Call, device: DeviceRecord, scratch: int = 0) -> bool:
-    """Say whether an otherwise empty device has room for a call on host data."""
+def fits(op: Op, call: Call, device: DeviceRecord, *scratch: int) -> bool:
+    """Say whether an otherwise empty device has room for a call on host data, and for pieces of scratch."""
     most = capacity(device)
     if works_in_place(device):
-        return sum(spec.nbytes for spec in call.outputs) + scratch <= most
-    largest = max([scratch, *(spec.nbytes for spec in (*call.inputs, *call.outputs))])
+        return sum(spec.nbytes for spec in call.outputs) + sum(scratch) <= most
+    largest = max([0, *scratch, *(spec.nbytes for spec in (*call.inputs, *call.outputs))])
     declared = op.cost(call).memory
-    needed = call.nbytes + scratch if declared is None else declared
+    needed = call.nbytes + sum(scratch) if declared is None else declared
     return needed <= most and largest <= (device.capabilities.max_buffer_size or most)

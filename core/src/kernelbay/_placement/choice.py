@@ -22,13 +22,15 @@ from kernelbay._registry.ranking import native_twin
 from kernelbay._registry.records import DeviceRecord
 from kernelbay._registry.routes import (
     Function,
+    GraphKernel,
     Route,
     find_route,
-    host_route,
     is_host,
+    last_resort,
     lists_kernel,
     name_of,
     unless_approximate,
+    whole_graph,
 )
 from kernelbay._runtime import sessions
 
@@ -88,7 +90,7 @@ def not_supported(op: Op, call: Call, refusals: dict[str, str]) -> NotSupportedE
         if not sessions.unusable(device) and not isinstance(find_route(op, call, device), str)
     ]
     reasons = "; ".join(f"on {device}: {reason}" for device, reason in refusals.items())
-    if not able and op.host is not None:
+    if not able and any(last_resort(op, call, device) for device in inventory.devices()):
         return NotSupportedError(
             f"{call.op} can't run {reasons}. Its host version can: name no device, or allow it with "
             "kb.configure(fallback='allow')."
@@ -192,10 +194,13 @@ def _fastest(
         return min(sleepers, key=lambda pair: pair[0] + wake_seconds(pair[1].device))[1]
     reasons = "; ".join(f"on {device}: {reason}" for device, reason in refusals.items())
     if NO_MEMORY in refusals.values():
-        raise OutOfMemoryError(f"{call.op} needs {call.nbytes:,} bytes; {reasons}. Work in smaller pieces.")
+        needs = (
+            f"{call.nbytes:,} bytes{' and room for its intermediate values' * bool(whole_graph(op, call))}"
+        )
+        raise OutOfMemoryError(f"{call.op} needs {needs}; {reasons}. Work in smaller pieces.")
     # The host version is the last resort even where no backend lists the host as a device.
     usable = [device for device in allowed if not _unusable(device)]
-    if usable and (route := host_route(op, call)) is not None:
+    if usable and (route := last_resort(op, call, usable[0])) is not None:
         return Choice(usable[0], route, automatic=True)
     raise NotSupportedError(f"No device can run this call of {call.op}; {reasons}")
 
@@ -226,15 +231,18 @@ def automatic_route(op: Op, call: Call, device: DeviceRecord) -> Route | str:
         return f"its answer was wrong in calibration: {timings.wrong}"
     found = unless_approximate(find_route(op, call, device), call)
     if isinstance(found, str):
-        found = (is_host(device) and host_route(op, call)) or found
+        found = (is_host(device) and last_resort(op, call, device)) or found
     elif name_of(found) == "host" and not is_host(device):
         return f"it has no kernel for {op.name}"
+    for part_op, part, _ in found.tasks if isinstance(found, GraphKernel) else ():
+        if (timings := timings_of(part_op, part, device)) is not None and timings.wrong:
+            return f"its {part_op.name} was wrong in calibration: {timings.wrong}"
     return found if isinstance(found, str) or _has_memory(op, call, device, found) else NO_MEMORY
 
 
 def _has_memory(op: Op, call: Call, device: DeviceRecord, route: Route) -> bool:
     scratch = scratch_of(route, call, device)
-    if fits(op, call, device, scratch):
+    if fits(op, call, device, *(route.slots if isinstance(route, GraphKernel) else [scratch])):
         return True
     if not can_tile(call):
         return False

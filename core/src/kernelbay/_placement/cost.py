@@ -12,11 +12,12 @@ from kernelbay._placement.profile import Link, Sample, Timings, store
 from kernelbay._registry import routes
 from kernelbay._registry.ranking import throughput
 from kernelbay._registry.records import DeviceRecord
-from kernelbay._registry.routes import is_host, lists_kernel
+from kernelbay._registry.routes import is_host, lists_kernel, whole_graph
 
 # Orders of magnitude for what no driver reports. They are assumptions, and only ever order devices.
 _CALL_SECONDS = 3e-6
 _QUEUED_CALL_SECONDS = 5e-5
+_LAUNCH_SHARE = 0.25  # of a call's overhead, which also has its dispatch and the wait for its result
 _ASSUMED_LINK = Link(latency=1.5e-5, bandwidth=8e9)
 _HOST_BANDWIDTH = 2e10
 _HOST_VERSION_FLOPS = 2e9  # NumPy and SciPy mostly use one core, and few vectors
@@ -46,7 +47,7 @@ class Prediction(NamedTuple):
 
 def timings_of(op: Op, call: Call, device: DeviceRecord) -> Timings | None:
     """Calibration times two precisions, and a call without doubles counts as float32."""
-    if op._traits.version_for is not None:  # a custom op is never timed, but may have a built-in op's name
+    if op._traits.version_for or op._traits.whole_graph:  # never timed, but may have a built-in op's name
         return None
     profile = store.get(device)
     return profile.ops.get(call.op, {}).get("float64" if _is_double(call) else "float32") if profile else None
@@ -80,6 +81,8 @@ def _whole(op: Op, call: Call, device: DeviceRecord, moved: Moved | None) -> Pre
         # NumPy's arrays are seldom so aligned. Calibration's times already include these copies.
         uploads, downloads = moved or (call.inputs, call.outputs)
         transfer = sum(s.nbytes for s in (*uploads, *downloads)) / _HOST_BANDWIDTH
+    if (graph := whole_graph(op, call)) is not None:
+        return _replayed(graph.likely_tasks(device), device, transfer)
     flops = op.cost(call).flops
     if timings is not None and timings.series:
         return Prediction(_interpolate(timings.series, max(call.nbytes, 1), max(flops, 1)), transfer, True)
@@ -109,6 +112,14 @@ def _whole(op: Op, call: Call, device: DeviceRecord, moved: Moved | None) -> Pre
         _HOST_BANDWIDTH if capabilities.unified_memory else _CARD_BANDWIDTH
     )
     return Prediction(overhead_of(device) + max(flops / speed, call.nbytes / bandwidth), transfer, False)
+
+
+def _replayed(tasks: routes.Parts, device: DeviceRecord, transfer: float) -> Prediction:
+    """A graph pays the overhead of a call once, and for each task only that of a launch."""
+    overhead, costs = overhead_of(device), [_whole(*task, device, ((), ())) for task in tasks]
+    work = sum(max(cost.compute - overhead, 0) + overhead * _LAUNCH_SHARE for cost in costs)
+    transfer += sum(cost.transfer for cost in costs)  # of the tasks that go through the host
+    return Prediction(overhead + work, transfer, bool(costs) and all(cost.measured for cost in costs))
 
 
 def overhead_of(device: DeviceRecord) -> float:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import weakref
 import zlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -16,6 +17,7 @@ from kernelbay._placement.history import Key, history
 from kernelbay._placement.profile import identity, store
 from kernelbay._registry.inventory import inventory
 from kernelbay._registry.records import DeviceRecord
+from kernelbay._registry.routes import WholeGraph, whole_graph
 
 ENOUGH = 3
 """The fewest times whose median a single wild one can't move."""
@@ -29,6 +31,7 @@ _HUGE = 1e30
 
 _device_names: dict[DeviceRecord, str] = {}
 when_stale(_device_names.clear)
+_graph_digests: "weakref.WeakKeyDictionary[WholeGraph, tuple[str, str]]" = weakref.WeakKeyDictionary()
 
 
 def key_of(op: Op, call: Call, device: DeviceRecord, cost: Prediction) -> Key:
@@ -36,10 +39,21 @@ def key_of(op: Op, call: Call, device: DeviceRecord, cost: Prediction) -> Key:
     overhead = min(overhead_of(device), cost.compute)
     work = min(max(overhead * _LEAST_WORK, cost.compute - overhead), _HUGE)
     topic = f"{_device_name(device)} {op_name(op, call)}"
-    shapes = [spec.shape for spec in (*call.inputs, *call.outputs)]
-    return Key(
-        topic, _digest(shapes, _plain(call.options)), size_of(op, call), overhead + cost.transfer, work
-    )
+    graph = whole_graph(op, call)
+    details = _details(call) if graph is None else _digest(_details(call), _digests_of(graph)[1])
+    return Key(topic, details, size_of(op, call), overhead + cost.transfer, work)
+
+
+def _details(call: Call) -> str:
+    return _digest([spec.shape for spec in (*call.inputs, *call.outputs)], _plain(call.options))
+
+
+def _digests_of(graph: WholeGraph) -> tuple[str, str]:
+    """Return what a graph shares with its traces for other shapes, and what sets it apart from those."""
+    if (known := _graph_digests.get(graph)) is None:
+        outline = _digest(graph.wiring(), [op_name(*each) for each in graph.calls])
+        known = _graph_digests[graph] = outline, _digest([_details(call) for _, call in graph.calls])
+    return known
 
 
 def size_of(op: Op, call: Call) -> float:
@@ -49,7 +63,9 @@ def size_of(op: Op, call: Call) -> float:
 def op_name(op: Op, call: Call) -> str:
     """Users' functions often share a name, such as `<lambda>`, and get edited, so their code counts too."""
     code = getattr(getattr(op.function, "__wrapped__", None), "__code__", None)
-    text = code and (code.co_code, code.co_names, _plain(code.co_consts))
+    text: object = code and (code.co_code, code.co_names, _plain(code.co_consts))
+    if (graph := whole_graph(op, call)) is not None:  # switches, shapes and globals change what it computes
+        text = text, _digests_of(graph)[0]
     return f"{op.name} {_digest(text, [dtype.char for dtype in call.dtypes])}"
 
 

@@ -1,9 +1,11 @@
 """How a device can run a call: by a kernel, by the op's composition, or by its host version."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from kernelbay._base.cached import cached_property
 from kernelbay._base.dtypes import DType
 from kernelbay._base.errors import BackendUnavailableError, translate
 from kernelbay._contract.devices import HOST_UID
@@ -28,6 +30,41 @@ class Function(NamedTuple):
 Route: TypeAlias = Kernel | Function
 
 
+class GraphKernel(Kernel, ABC):
+    """The route of a whole graph, which the core makes of its tasks' routes."""
+
+    tasks: Sequence[tuple[Op, Call, Route]]
+    slots: Sequence[int]
+    """The bytes of each piece of its scratch memory. They need not lie in one allocation."""
+
+
+class WholeGraph(ABC):
+    """What routes and placement know of a fused function's graph. `kernelbay._replay` supplies it."""
+
+    calls: Parts
+    """Those that the function made."""
+
+    @cached_property
+    def flops(self) -> float:
+        return sum(op.cost(call).flops for op, call in self.calls)
+
+    @abstractmethod
+    def wiring(self) -> object:
+        """Describe which value goes where, without any shape, in a way that reads the same in any process."""
+
+    @abstractmethod
+    def likely_tasks(self, device: DeviceRecord) -> Parts:
+        """Return the calls that `device` would make, going by discovery, so that no plugin is imported."""
+
+    @abstractmethod
+    def route(self, device: DeviceRecord, *, last_resort: bool = False) -> Kernel | str:
+        """As `find_route`. With `last_resort`, a task that has no route takes its host version."""
+
+
+def whole_graph(op: Op, call: Call) -> WholeGraph | None:
+    return None if op._traits.whole_graph is None else op._traits.whole_graph(call)
+
+
 def record_parts(op: Op, call: Call) -> Parts | None:
     """Return the calls of an op's composition, or `None` if it declines.
 
@@ -48,6 +85,14 @@ def host_route(op: Op, call: Call) -> Function | None:
     return None if op.host is None else Function("host", partial(op.host, call))
 
 
+def last_resort(op: Op, call: Call, device: DeviceRecord) -> Route | None:
+    """Return the route for a call that no device has one for: the host version, or those of its tasks."""
+    if (graph := whole_graph(op, call)) is None:
+        return host_route(op, call)
+    found = graph.route(device, last_resort=True)
+    return None if isinstance(found, str) else found
+
+
 def composition_route(op: Op, call: Call, device: DeviceRecord) -> Function | None:
     found = op.composition and _find_composition(op, call, device, "", (op,))
     return found if isinstance(found, Function) else None
@@ -62,6 +107,8 @@ def find_route(op: Op, call: Call, device: DeviceRecord, within: tuple[Op, ...] 
     for dtype in call.dtypes:
         if dtype not in held:
             return f"it has no {dtype}"
+    if (graph := whole_graph(op, call)) is not None:
+        return graph.route(device)
     if (version_for := op._traits.version_for) is not None:
         if (version := version_for(device.info, device.capabilities, call)) is not None:
             return Function("kernel", version)

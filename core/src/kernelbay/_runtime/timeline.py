@@ -59,11 +59,19 @@ after_fork(recorders.clear)
 
 
 def timed(
-    queue: Queue, name: str, kind: Kind, nbytes: int, action: Action, *, route: str | None = None
+    queue: Queue,
+    name: str,
+    kind: Kind,
+    nbytes: int,
+    action: Action,
+    *,
+    route: str | None = None,
+    shown_as: str | None = None,
 ) -> Action:
     """Return `action`, which `queue` will run, wrapped if a profile is running.
 
-    With `route`, it is a function that the calling thread runs, and that may put work on `queue`.
+    With `route`, it is a function that the calling thread runs, and that may put work on `queue`. A function
+    that `queue` runs as it would a kernel names its route in `shown_as`.
     """
     if not recorders:
         return action
@@ -77,7 +85,7 @@ def timed(
             downloads.wait(anchor, None)
             _anchors.setdefault(driver, (anchor, time.perf_counter()))
 
-    tie, taken = _anchors.get(driver), route or ("kernel" if kind == "kernel" else None)
+    tie, taken = _anchors.get(driver), route or shown_as or ("kernel" if kind == "kernel" else None)
 
     def run(*arguments: Any) -> Any:
         start, stand_ins = clock(), compiles.this_thread.stand_ins

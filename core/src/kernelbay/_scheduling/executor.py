@@ -138,7 +138,7 @@ class Executor(concurrent.futures.Executor):
             return task
         task.device, task.estimated_seconds, task.nbytes = forecast
         signature = bound.signature
-        work.exclusive = signature.op._traits.exclusive
+        work.exclusive = signature.exclusive
         work.on_host = signature.resident is None and signature.op._traits.version_for is None
         if self._batch_size > 1 and batching.worthwhile(work.fn, signature, task.device._record):
             work.batch_key, work.bound = (signature.batch_key, task.device.id), bound

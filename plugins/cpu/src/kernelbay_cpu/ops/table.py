@@ -47,6 +47,9 @@ class _CpuKernel(BuiltInKernel):
             return self
         return _CpuKernel(lambda: packed_matmul.prepare, same_bits.never, packed_matmul.SAVING)
 
+    def for_fused_call(self, call: Call) -> Kernel:
+        return self.for_automatic_call(call)  # whose bits depend on nothing but the call
+
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
         assert isinstance(runtime, CpuRuntime)
         try:

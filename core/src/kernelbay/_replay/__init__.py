@@ -1,0 +1,1 @@
+"""Runs the schedule of a whole graph on a device: finds its tasks' routes, plans its memory, and launches."""
