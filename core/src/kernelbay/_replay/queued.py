@@ -5,7 +5,7 @@ their memory. A task that is a Python function runs on Arrays, between the launc
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -207,7 +207,8 @@ def queued_replay(
 
     stages: list[Any] = []
     for launched, group in groupby(steps, lambda step: isinstance(step, _Launched)):
-        stages += [list(group)] if launched else group
+        run = list(group)
+        stages += [run] if launched else run
     return _QueuedReplay(
         request.op,
         call,

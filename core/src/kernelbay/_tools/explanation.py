@@ -10,6 +10,8 @@ from kernelbay._base.context import ambient_spec, fallback_policy
 from kernelbay._base.errors import DeviceClosedError, NotSupportedError, OutOfMemoryError
 from kernelbay._base.settings import allows_stand_in
 from kernelbay._base.tables import Table, Tabular, duration
+from kernelbay._contract.kernels import ArraySpec, Call
+from kernelbay._contract.loops import LoopNest
 from kernelbay._contract.ops import Op
 from kernelbay._devices.device import Device
 from kernelbay._dispatch.dry_run import Signature, bind, first_call, is_op
@@ -23,7 +25,7 @@ from kernelbay._placement.cost import Prediction, predict, wake_seconds
 from kernelbay._registry import specs
 from kernelbay._registry.lookup import OpName
 from kernelbay._registry.records import DeviceRecord
-from kernelbay._registry.routes import find_route, is_host, name_of
+from kernelbay._registry.routes import GraphKernel, find_route, is_host, name_of
 from kernelbay._runtime import sessions
 
 
@@ -52,6 +54,8 @@ class Explanation(Tabular):
     candidates: list[Candidate]
     """The chosen device, then the rest by their time."""
     _title: str
+    _kernels: Table | None = None
+    """What a fused graph runs on the chosen device."""
 
     def _tables(self) -> list[Table]:
         rows = [
@@ -64,9 +68,8 @@ class Explanation(Tabular):
             ]
             for candidate in self.candidates
         ]
-        return [
-            Table(["device", "route", "time", "compute", "transfer", "basis", "verdict"], rows, self._title)
-        ]
+        headers = ["device", "route", "time", "compute", "transfer", "basis", "verdict"]
+        return [Table(headers, rows, self._title), *([self._kernels] if self._kernels else [])]
 
 
 def _basis(candidate: Candidate) -> str:
@@ -121,7 +124,37 @@ def explain(op: OpName, /, *args: Any, **kwargs: Any) -> Explanation:
         verdict += f" once that is open, and until then on {host.device.info.id}"
     if chosen and (count := stand_ins.answered(call, chosen.id)):
         verdict += f". Its kernel was not ready, so a stand-in has answered {count} call{'s' * (count > 1)}."
-    return Explanation(chosen, candidates, f"{declared.name}({operands}) {verdict}")
+    kernels = None
+    if choice is not None and isinstance(choice.route, GraphKernel):
+        kernels = _kernels_of(choice.route, choice.device)
+    return Explanation(chosen, candidates, f"{declared.name}({operands}) {verdict}", kernels)
+
+
+def _kernels_of(graph: GraphKernel, device: DeviceRecord) -> Table:
+    rows = [
+        [
+            op.name,
+            "stand-in" if stand_ins.answered(call, device.info.id) else name_of(route),
+            ", ".join(map(_shown_spec, call.outputs)),
+            _steps_of(call),
+        ]
+        for op, call, route in graph.tasks
+    ]
+    title = (
+        f"It takes {len(rows)} call{'s' * (len(rows) != 1)} and {sum(graph.slots):,} bytes of scratch memory"
+    )
+    return Table(["op", "route", "results", "steps"], rows, title)
+
+
+def _shown_spec(spec: ArraySpec) -> str:
+    return f"{spec.dtype}{list(spec.shape)}"
+
+
+def _steps_of(call: Call) -> str:
+    """Name each op whose work a fused kernel does, once."""
+    options = [value for value in call.options.values() if isinstance(value, tuple)]
+    nests = [item for value in options for item in value if isinstance(item, LoopNest)]
+    return ", ".join(dict.fromkeys(step.op for nest in nests for step in nest.steps if step.operands))
 
 
 def _until_open(signature: Signature, spec: str, choice: placement.Choice) -> placement.Choice | None:
