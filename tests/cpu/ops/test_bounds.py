@@ -57,17 +57,22 @@ FENCED_CALLS = """
                 call(*[fenced(operand, at_end) for operand in operands], out=out, device="cpu")
                 agreed.append(np.array_equal(out, expected))
 
-    from kernelbay._base.context import scope, within
-    from kernelbay_cpu.ops import packed_matmul
+    from dataclasses import replace
+    from kernelbay._ops.products import MATMUL
+    from kernelbay.plugin import ArraySpec
+    from kernelbay_cpu.ops.products import choice
+    from kernelbay_cpu.threads.pool import Pool
 
-    scope.set(within("cpu", named=False))
-    packed_matmul.has_registers = lambda runtime: True
-    for m, k, n in [(49, 301, 25), (101, 67, 83), (2051, 131, 1)]:
+    sizes = [(49, 301, 25), (101, 67, 83), (2051, 131, 1), (1, 517, 131), (3, 131, 517), (11, 4099, 33)]
+    for m, k, n in sizes:
         a, b = (rng.integers(-3, 4, shape).astype("f") for shape in ((m, k), (k, n)))
         for at_end in (False, True):
-            out = fenced(np.zeros((m, n), "f"), at_end)
-            kb.matmul(fenced(a, at_end), fenced(b, at_end), out=out)
-            agreed.append(np.array_equal(out, a @ b))
+            for turned in (False, True):
+                out, right = fenced(np.zeros((m, n), "f"), at_end), fenced(b.T if turned else b, at_end)
+                strides = (k, 1), (1, k) if turned else (n, 1), (n, 1)
+                call = MATMUL.signature(*(ArraySpec(x.shape, x.dtype) for x in (a, b)))
+                choice._route(replace(call, strides=strides))(Pool(1))(None, fenced(a, at_end), right, out)
+                agreed.append(np.array_equal(out, a @ b))
     report(agreed)
 """
 

@@ -122,6 +122,7 @@ class Kernel(ABC):
 
         Such a call need not always give the same bits, so a stand-in answers it while a kernel is compiled.
         That suits a kernel which is a little faster than this one, but not worth waiting for.
+        Calls inside a function with `allow_stand_ins` get it too.
         """
         return self
 

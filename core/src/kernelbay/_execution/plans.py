@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelbay._base.compiles import stand_ins_allowed
 from kernelbay._base.dtypes import DType
 from kernelbay._base.errors import CompileError
 from kernelbay._contract.kernels import ArraySpec, Call, Kernel, Launch
@@ -80,7 +81,7 @@ def prepared(request: Request, session: Session, kernel: Kernel, flops: float | 
         return kernel.stage(request, session)
     op, call = request.op, request.call
     try:
-        if not request.named:
+        if not request.named or stand_ins_allowed.get():
             kernel = kernel.for_automatic_call(call)
         kernel, by_value = scalars_by_value(kernel, call, session, request.operands)
         try:

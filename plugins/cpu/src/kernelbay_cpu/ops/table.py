@@ -41,11 +41,11 @@ class _CpuKernel(BuiltInKernel):
     def for_automatic_call(self, call: Call) -> Kernel:
         if call.op != "matmul":
             return self
-        from kernelbay_cpu.ops import packed_matmul
+        from kernelbay_cpu.ops.products import choice
 
-        if not packed_matmul.suits(call):
+        if not choice.suits(call):
             return self
-        return _CpuKernel(lambda: packed_matmul.prepare, same_bits.never, packed_matmul.SAVING)
+        return _CpuKernel(lambda: choice.prepare, same_bits.never, choice.SAVING)
 
     def for_fused_call(self, call: Call) -> Kernel:
         return self.for_automatic_call(call)  # whose bits depend on nothing but the call

@@ -8,7 +8,7 @@ from kernelbay.plugin import Call, Launch
 from kernelbay_cpu.ops.conv2d import columns
 from kernelbay_cpu.ops.conv2d.layer import layer_of
 from kernelbay_cpu.ops.copies import convert
-from kernelbay_cpu.ops.packed_matmul import has_registers
+from kernelbay_cpu.ops.products.choice import has_registers
 from kernelbay_cpu.runtime import CpuRuntime
 from kernelbay_cpu.threads.pool import Pool
 from kernelbay_cpu.tiles import Array

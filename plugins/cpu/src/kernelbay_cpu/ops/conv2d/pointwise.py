@@ -6,8 +6,9 @@ import numpy as np
 
 from kernelbay.plugin import Launch
 from kernelbay_cpu.kernels.products.layer import Layer
-from kernelbay_cpu.ops import packed_matmul
 from kernelbay_cpu.ops.conv2d.layer import is_pointwise
+from kernelbay_cpu.ops.products import packed
+from kernelbay_cpu.ops.products.layout import Products, Steps
 from kernelbay_cpu.threads.pool import Pool
 
 # From here the product was about a tenth faster on a Xeon than the direct sum, which has to copy its results
@@ -24,8 +25,9 @@ def suits(layer: Layer, dtype: np.dtype[Any]) -> bool:
 
 def prepare(pool: Pool, layer: Layer, dtype: np.dtype[Any]) -> Launch:
     """`layer_of` has made each image one row."""
-    sizes = layer.batch, layer.filters, layer.depth, layer.width
-    run = packed_matmul.plan(pool, *sizes, shares_a=True, part_terms=_PART_TERMS)
+    m, k, n = layer.filters, layer.depth, layer.width
+    steps = Steps((0,), k, 1), Steps((k * n,), n, 1), Steps((m * n,), n, 1)
+    run = packed.plan(pool, Products((layer.batch,), m, k, n, *steps), _PART_TERMS)
     return lambda stream, x, weight, *rest: run(
-        weight, x, rest[0] if len(rest) > 1 else packed_matmul.NO_BIASES, rest[-1]
+        weight, x, rest[0] if len(rest) > 1 else packed.NO_BIASES, rest[-1]
     )

@@ -1,0 +1,1 @@
+"""The compiled routes of `matmul`. `ops/matmul.py` is the route through BLAS."""
