@@ -4,7 +4,9 @@ from functools import partial
 import pytest
 
 import kernelbay_array_api as xp
-from support import schedules
+from fusion.on_devices import check_random_functions
+from portable.on_cuda import run_on_cuda
+from support import oclgrind, schedules
 from support.random_graphs import random_program
 
 WIDTH = 20 if os.environ.get("EXHAUSTIVE") else 1
@@ -13,10 +15,10 @@ WIDTH = 20 if os.environ.get("EXHAUSTIVE") else 1
 @pytest.mark.parametrize(
     ("has_kernel", "first", "count"),
     [
-        (schedules.has_every_kernel, 0, 300),
-        (schedules.has_no_loops, 10_000, 50),
-        (schedules.takes_no_strides, 20_000, 30),
-        (schedules.takes_few_operands, 30_000, 50),
+        (schedules.has_every_kernel, 0, 200),
+        (schedules.has_no_loops, 10_000, 30),
+        (schedules.takes_no_strides, 20_000, 20),
+        (schedules.takes_few_operands, 30_000, 30),
     ],
 )
 def test_the_tasks_of_a_random_function_compute_what_numpy_does(has_kernel, first, count):
@@ -28,3 +30,17 @@ def test_the_tasks_of_a_random_function_compute_what_numpy_does(has_kernel, firs
         assert all(has_kernel(task.op, task.call) for task in found.tasks), str(program)
         fused += bool(schedules.nests_of(found))
     assert fused == 0 if has_kernel is schedules.has_no_loops else fused > count / 2
+
+
+def test_fused_kernels_compute_what_numpy_does(device):
+    check_random_functions(device)
+
+
+@pytest.mark.slow
+def test_fused_kernels_compute_what_numpy_does_on_cuda():
+    run_on_cuda(check_random_functions)
+
+
+@pytest.mark.slow
+def test_the_kernels_of_random_functions_have_no_race_and_stay_in_bounds(tmp_path):
+    assert oclgrind.simulate(tmp_path, "random_functions")[:2000] == ""

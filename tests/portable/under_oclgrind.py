@@ -175,6 +175,12 @@ def ndimage(device, rng):
     sampled.check(device)
 
 
+def random_functions(device, rng):
+    from fusion.on_devices import check_random_functions
+
+    check_random_functions(device)
+
+
 def array_api(device, rng):
     from array_api import sampled
 
