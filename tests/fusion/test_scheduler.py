@@ -317,6 +317,17 @@ def test_a_librarys_reduction_is_fused_if_it_is_declared_plain(plain, ops):
     assert ops_of(checked(product, (9, 8))) == ops
 
 
+@pytest.mark.parametrize("dtype", ["float16", "complex64", "uint8", "bool"])
+@pytest.mark.parametrize("length", [3, 700])
+def test_reductions_work_in_numpys_dtypes(dtype, length):
+    def reductions(x):
+        return x.sum(axis=1), x.mean(axis=1), x.max(axis=1), x.argmax(axis=1)
+
+    x = (90 * inputs((5, length))[0]).astype(dtype)
+    for result, expected in zip(run_scheduled(reductions, x)[0], reductions(x), strict=True):
+        np.testing.assert_allclose(result, expected, rtol=1e-3, strict=True)
+
+
 def test_a_long_function_needs_no_deep_stack_and_gives_small_nests():
     def long(xp, x):
         for _ in range(sys.getrecursionlimit()):

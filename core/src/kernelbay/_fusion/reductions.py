@@ -14,7 +14,8 @@ from kernelbay._fusion.support import Support
 from kernelbay._fusion.values import SHORT, Reduce, Value
 
 _STEPS: dict[np.ufunc, str] = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
-_OF_TRUTH: dict[np.ufunc, str] = {np.logical_or: "max", np.logical_and: "min"}
+_OF_BOOLS: dict[np.ufunc, str] = dict.fromkeys((np.logical_or, np.maximum, np.add), "max")
+_OF_BOOLS |= dict.fromkeys((np.logical_and, np.minimum, np.multiply), "min")
 _PAIRWISE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
 MOST_TERMS = 16
@@ -28,7 +29,8 @@ def plain_reduction(call: Call, support: Support) -> tuple[str, DType] | None:
     structure, (source, *_), (result, *_) = call.structure, call.inputs, call.outputs
     if not (isinstance(structure, Reduction) and structure.plain and source.size):
         return None
-    if (step := _STEPS.get(structure.combine) or _OF_TRUTH.get(structure.combine)) is None:
+    step = (_OF_BOOLS if result.dtype.kind == "b" else _STEPS).get(structure.combine)
+    if step is None or len(call.outputs) > 1:
         return None
     if structure.result == "index":
         step, dtype = f"arg{step}", source.dtype
