@@ -3,10 +3,12 @@ from functools import partial
 
 import pytest
 
+import kernelbay as kb
 import kernelbay_array_api as xp
 from fusion.on_devices import check_random_functions
 from portable.on_cuda import run_on_cuda
 from support import oclgrind, schedules
+from support.devices import pocl_device
 from support.random_graphs import random_program
 
 WIDTH = 20 if os.environ.get("EXHAUSTIVE") else 1
@@ -32,8 +34,13 @@ def test_the_tasks_of_a_random_function_compute_what_numpy_does(has_kernel, firs
     assert fused == 0 if has_kernel is schedules.has_no_loops else fused > count / 2
 
 
-def test_fused_kernels_compute_what_numpy_does(device):
-    check_random_functions(device)
+def test_fused_kernels_compute_what_numpy_does_on_the_cpu():
+    check_random_functions(kb.device("cpu"))
+
+
+@pytest.mark.slow
+def test_fused_kernels_compute_what_numpy_does_on_pocl():
+    check_random_functions(pocl_device())
 
 
 @pytest.mark.slow

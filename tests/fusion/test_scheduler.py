@@ -320,11 +320,12 @@ def test_a_librarys_reduction_is_fused_if_it_is_declared_plain(plain, ops):
 @pytest.mark.parametrize("dtype", ["float16", "complex64", "uint8", "bool"])
 @pytest.mark.parametrize("length", [3, 700])
 def test_reductions_work_in_numpys_dtypes(dtype, length):
-    def reductions(x):
-        return x.sum(axis=1), x.mean(axis=1), x.max(axis=1), x.argmax(axis=1)
+    def reductions(xp, x):
+        return xp.sum(x, axis=1), xp.mean(x, axis=1), xp.max(x, axis=1), xp.argmax(x, axis=1)
 
     x = (90 * inputs((5, length))[0]).astype(dtype)
-    for result, expected in zip(run_scheduled(reductions, x)[0], reductions(x), strict=True):
+    results, _ = run_scheduled(partial(reductions, kb), x)
+    for result, expected in zip(results, reductions(np, x), strict=True):
         np.testing.assert_allclose(result, expected, rtol=1e-3, strict=True)
 
 

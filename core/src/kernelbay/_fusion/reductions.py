@@ -69,8 +69,10 @@ def lower_product(builder: Builder, call: Call, operands: list[Value], support: 
     (a, b), dtype = call.inputs, call.outputs[0].dtype
     (m, k), n = a.shape[-2:], b.shape[-1]
     is_small = k > 0 and (m == n == 1 or max(k, min(m, n)) <= SHORT)
-    needed = ("multiply", (dtype, dtype)), ("add", (dtype, dtype)), ("sum", (dtype,))
-    if not is_small or dtype.char in "?e" or not all(support.has_step(*each, dtype) for each in needed):
+    needed = (
+        support.has_step(step, (dtype,) * n, dtype) for step, n in (("multiply", 2), ("add", 2), ("sum", 1))
+    )
+    if not is_small or dtype.char in "?e" or not all(needed):
         return None
     shape = (*call.options["batch"], m, k, n)
     own = (*a.shape, 1), (*b.shape[:-2], 1, k, n)
