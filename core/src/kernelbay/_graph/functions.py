@@ -66,7 +66,9 @@ def trace_function(
     device: Callable[[], Device] = default_device,
 ) -> Traced:
     """Run `function` on stand-ins for `arguments`, but on the very numbers at the positions `by_value`."""
-    recording = Recording(name, Placeholder, True, has_shapes, functools.cache(device))
+    recording = Recording(
+        name, Placeholder, is_fused=True, has_shapes=has_shapes, device=functools.cache(device)
+    )
     own: list[Any] = []
     stand_ins = list(arguments)
     for at, x in enumerate(arguments):

@@ -208,6 +208,14 @@ def _copyto(dst: Any, src: Any, *, where: Any = True) -> None:
     _lift(src if where is True else named("where", where, src, dst))._delivered("copyto", dst, [])
 
 
+def _fill_diagonal(a: Any, val: Any) -> None:
+    """As a choice by position, it needs no copy of the matrix."""
+    if a.ndim != 2 or np.ndim(val):
+        refuse("fill a diagonal with several values, or of other than a matrix", "Use where and eye.")
+    rows, columns = a.shape
+    a[_arange(rows)[:, None] == _arange(columns)] = val
+
+
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     return _xp().diff(_lift(a), n=n, axis=axis, prepend=prepend, append=append)
 
@@ -239,7 +247,7 @@ def _result_type(*items: Any) -> Any:
     )
 
 
-_WRITING = {np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
+_WRITING = {np.put, np.putmask, np.place, np.put_along_axis}
 _METHODS = (
     *(np.sum, np.prod, np.mean, np.var, np.std, np.min, np.max, np.any, np.all, np.argmin, np.argmax),
     *(np.cumsum, np.cumprod, np.nonzero, np.dot, np.ravel, np.squeeze, np.copy),
@@ -281,6 +289,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.imag: lambda val: named("imag", val),
     np.astype: lambda x, dtype, copy=True: _lift(x).astype(dtype, copy=copy),
     np.copyto: _copyto,
+    np.fill_diagonal: _fill_diagonal,
     # Shapes and dtypes
     np.shape: _plain(operator.attrgetter("shape")),
     np.ndim: _plain(operator.attrgetter("ndim")),

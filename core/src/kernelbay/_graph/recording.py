@@ -1,10 +1,7 @@
 """What is noted, besides the nodes, while one function is traced."""
 
-import linecache
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
 from kernelbay._base.context import recording, scope
@@ -39,28 +36,28 @@ class IndexCheck(NamedTuple):
     axis: int | None
 
 
-@dataclass(eq=False)
 class Recording:
-    name: str
-    array_type: Any
-    """`Placeholder`, which the modules that it uses can't import."""
-    is_fused: bool
-    """If not, it is a composition, which is later run on real Arrays."""
-    has_shapes: bool = True
-    device: Any = None
-    """Returns the device that the function's arrays claim to be on."""
-
-    used_shapes: bool = False
-    """Until then, what has been recorded holds for all shapes."""
-    used_device: bool = False
-    operations: int = 0
-    pins: list[Any] = field(default_factory=list)
-    """The expressions of the numbers whose values the function has seen."""
-    pinned_at: str = ""
-    checks: list[IndexCheck] = field(default_factory=list)
-    leaves: dict[object, Node] = field(default_factory=dict)
-    """The nodes of its numbers and its captured arrays, so that each is one input."""
-    _scope: object = field(default_factory=scope.get)
+    def __init__(
+        self, name: str, array_type: Any, *, is_fused: bool, has_shapes: bool = True, device: Any = None
+    ) -> None:
+        self.name, self.has_shapes = name, has_shapes
+        self.array_type = array_type
+        """`Placeholder`, which the modules that it uses can't import."""
+        self.is_fused = is_fused
+        """If not, it is a composition, which is later run on real Arrays."""
+        self.device = device
+        """Returns the device that the function's arrays claim to be on."""
+        self.used_shapes = False
+        """Until then, what has been recorded holds for all shapes."""
+        self.used_device = False
+        self.operations = 0
+        self.pins: list[Any] = []
+        """The expressions of the numbers whose values the function has seen."""
+        self.pinned_at = ""
+        self.checks: list[IndexCheck] = []
+        self.leaves: dict[object, Node] = {}
+        """The nodes of its numbers and its captured arrays, so that each is one input."""
+        self._scope: object = scope.get()
 
     def need_shapes(self) -> None:
         if not self.has_shapes:
@@ -76,7 +73,7 @@ class Recording:
         """Return a number's value, and make the trace hold only for that."""
         self.pins.append(expression)
         if type(expression.value) is not bool and not self.pinned_at:
-            self.pinned_at = _users_line(list(traceback.walk_stack(None)))
+            self.pinned_at = _users_line()
         return expression.value
 
     def makes_arrays(self) -> bool:
@@ -110,15 +107,19 @@ def tracing(notes: Recording) -> Iterator[Recording]:
         yield notes
     except Untraceable as error:
         subject = f"the fused function {notes.name}" if notes.is_fused else f"the composition of {notes.name}"
-        line = _users_line(list(traceback.walk_tb(error.__traceback__))[::-1])
+        line = _users_line(error)
         raise TypeError(f"{subject} can't {error}{line}").with_traceback(error.__traceback__) from None
     finally:
         recording.reset(token)
         notes._scope = notes  # a task that the function started has a copy of this context
 
 
-def _users_line(frames: list[tuple[Any, int]]) -> str:
-    """Describe the first of these frames that is not in Kernelbay, its libraries or NumPy."""
+def _users_line(error: Exception | None = None) -> str:
+    """Describe the innermost line, of an error or of this call, outside Kernelbay and its libraries."""
+    import linecache
+    import traceback
+
+    frames = list(traceback.walk_tb(error.__traceback__))[::-1] if error else traceback.walk_stack(None)
     for frame, number in frames:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package not in _LIBRARIES and not package.startswith("kernelbay_"):

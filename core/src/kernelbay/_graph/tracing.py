@@ -45,7 +45,8 @@ _NUMBER = (
 )
 _HOST = (
     "read data on the host, as it runs before its arrays have values. To fill an array, make it with "
-    "np.zeros_like(x, shape=...) or kb.zeros; to index a NumPy array with data, use kb.gather"
+    "np.zeros_like(x, shape=...) or kb.zeros. To index a NumPy array with data, use kb.gather. Whatever "
+    "else needs the values, such as unique or a filter's weights, belongs outside"
 )
 
 
@@ -73,6 +74,7 @@ class Placeholder(Methods, Value):
     _window: Window | None = None
     """What a view picks from its parent. Without one, it is a reshape."""
     _is_element = False
+    """Whether NumPy would have a scalar here, which `+=` replaces rather than changes."""
 
     def __init__(self, node: Node, read_only: str | None = None) -> None:
         self._own, self._read_only = node, read_only
@@ -410,6 +412,8 @@ def record(
         raise ValueError(f"{op.name} gives the shape {call.outputs[0].shape}, but out has {np.shape(out)}")
     inputs = [recording.lift(x, spec.dtype)._node for x, spec in zip(given, call.inputs, strict=True)]
     results = tuple(map(Placeholder, _results(op, call, options, inputs)))
+    for result in results if recording.used_shapes else ():
+        result._is_element = not result.shape
     return delivered(results[0] if len(results) == 1 else results, op.name, out, operands, device)
 
 

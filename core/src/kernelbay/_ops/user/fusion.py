@@ -124,12 +124,10 @@ class Fused(UserOp):
         return self._run(self._trace(key, leaves, device), leaves, out, device)
 
     def _find(self, key: Key, arguments: list[Any], device: Any) -> FormulaTrace | GraphTrace | None:
-        variants = self._variants
-        for trace, holds, place in variants.get((key, _shapes(arguments)), ()) + variants.get(
-            (key, None), ()
-        ):
-            if (holds is None or holds(arguments)) and (place is None or place == _place(arguments, device)):
-                return trace
+        for shapes in _shapes(arguments), None:
+            for trace, holds, place in self._variants.get((key, shapes), ()):
+                if (not holds or holds(arguments)) and (not place or place == _place(arguments, device)):
+                    return trace
         return None
 
     def _trace(self, key: Key, arguments: list[Any], device: Any) -> FormulaTrace | GraphTrace:
@@ -198,7 +196,8 @@ class Fused(UserOp):
         if out is not None:
             return into(out, results[0]) if trace.checks_after else out
         if trace.captured and not any(isinstance(x, ArrayBase) for x in arguments):
-            results = [np.asarray(x) for x in results]  # captured Arrays don't make the results Arrays
+            # Captured Arrays don't make the results Arrays. As from any op, a 0-d result is then a scalar.
+            results = [np.asarray(x) if x.shape else np.asarray(x)[()] for x in results]
         for at in trace.nones:
             results.insert(at, None)
         return rebuild(trace.structure, iter(results))
@@ -285,17 +284,23 @@ def _revived(name: str, dtypes: tuple[DType, ...], steps: tuple[Step, ...]) -> t
 
 
 def fuse(function: Callable[..., Any], /) -> Fused:
-    """Make one kernel, on any device, of a function of elementwise ops and operators.
+    """Make one op, on any device, of a function of arrays, with its steps fused into few kernels.
 
-    The result is called like an op, with `out=` and `device=`. Its arguments are arrays and Python
-    numbers, which may change freely, and bools, strings and `None`, on which it may branch.
+    The result is called like an op, with `out=` and `device=`. Its arguments are arrays, Python numbers,
+    bools, strings and `None`, or tuples, lists and dicts of them. It may use any op whose result's shape is
+    known, the array API, NumPy's common functions, views, and assignment to its own arrays, and it may
+    return several arrays. It can't branch on an array's values, or change its arguments.
 
-    The function runs once for each set of dtypes and switches. So a global or an enclosing variable is
-    read only then: pass what changes as an argument. It may take up to 10,000 operations.
+    The function runs once for each set of dtypes and shapes, or for all shapes if it is elementwise. So a
+    global or an enclosing variable, an array too, is read only then: pass what changes as an argument. A
+    number may change freely unless its value is needed, as for a shape. It may take up to 10,000 operations.
 
     >>> length = kb.fuse(lambda x, y: kb.sqrt(x * x + y * y))
     >>> length(np.array([3.0, 5.0]), np.array([4.0, 12.0]))
     array([ 5., 13.])
+    >>> centre = kb.fuse(lambda x: (x - x.mean(axis=0), x.max(axis=0)))
+    >>> centre(np.array([[1.0], [3.0]]))[0].tolist()
+    [[-1.0], [1.0]]
     """
     fused = Fused(function)
     define(fused._op)

@@ -63,6 +63,8 @@ def _from_numpy(values: HostArray, device: DeviceLike) -> kb.Array:
 def _from_python(obj: Any, dtype: DType | None, device: DeviceLike) -> kb.Array:
     """Convert a number, or nested sequences that may hold Arrays and NumPy's arrays and scalars too."""
     typed = [] if type(obj) in _NUMBERS else _typed_items(obj)
+    if any(isinstance(item, ARRAY_TYPES) and not isinstance(item, kb.Array) for item in typed):
+        return kb.asarray(obj, dtype=dtype)  # in a fused function, where this stacks them
     if arrays := [item for item in typed if isinstance(item, ARRAY_TYPES)]:
         if device is None and len(places := {x.device.id for x in arrays}) > 1:
             raise ValueError(

@@ -100,9 +100,11 @@ def full(
     >>> xp.full(3, 7).numpy()
     array([7, 7, 7])
     """
-    if dtype is None and type(fill_value) in _KINDS:
-        dtype = default_dtype(_KINDS[type(fill_value)], device)
-    _, dtype, device = _like(fill_value, dtype, device)
+    # A fused function's number has the `__class__` of the number that it stands for, but another type.
+    if (kind := _KINDS.get(fill_value.__class__)) is None:
+        _, dtype, device = _like(fill_value, dtype, device)
+    else:
+        dtype = default_dtype(kind, device) if dtype is None else as_dtype(dtype)
     return _filled(integers(shape), fill_value, dtype, device)
 
 
@@ -121,7 +123,7 @@ def full_like(
 
 def _filled(shape: Shape, value: Any, dtype: DType, device: DeviceLike) -> kb.Array:
     """Of a large array only the one value is uploaded, and the device's `strided_copy` spreads it."""
-    if math.prod(shape) <= UPLOADED_LENGTH and not isinstance(value, ARRAY_TYPES):
+    if math.prod(shape) <= UPLOADED_LENGTH and (type(value) in _KINDS or isinstance(value, np.generic)):
         values = np.empty(shape, dtype)
         values[...] = np.asarray(value, dtype)
         return kb.asarray(values, device=device)
@@ -145,6 +147,8 @@ def eye(
     if rows * columns <= UPLOADED_LENGTH:
         return kb.asarray(np.eye(rows, columns, k, dtype), device=device)
     result = kb.zeros((rows, columns), dtype=dtype, device=device)
+    if not isinstance(result, kb.Array):  # in a fused function, which then never has to store the matrix
+        return (arange(k, k + rows).reshape(rows, 1) == arange(columns)).astype(dtype)
     row, column = max(-k, 0), max(k, 0)
     if (count := min(rows - row, columns - column)) > 0:
         first, step = row * columns + column, columns + 1

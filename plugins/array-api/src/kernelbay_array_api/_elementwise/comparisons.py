@@ -134,7 +134,8 @@ def clip(
     if min is None and max is None:
         return +x
     low, high = _bound(min), _bound(max)
-    if x.size < _FUSED_FROM and x.dtype.kind == "f" and type(low) in _PLAIN and type(high) in _PLAIN:
+    is_small = isinstance(x, kb.Array) and x.size < _FUSED_FROM  # a fused formula must not look at its size
+    if is_small and x.dtype.kind == "f" and type(low) in _PLAIN and type(high) in _PLAIN:
         result: kb.Array = x if low is None else kb.maximum(x, low)
         result = result if high is None else kb.minimum(result, high)
     else:

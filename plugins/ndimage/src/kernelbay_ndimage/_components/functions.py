@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from kernelbay import Array
+from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_ndimage._arguments import (
     Spec,
     as_image,
@@ -32,7 +34,7 @@ def label(input: Any, structure: Any = None, output: Any = None, *, device: Spec
     """Number the connected groups of non-zero pixels from 1, in the order of their first pixels.
 
     Returns the labels and their number, or only the number if `output` is an array. The number is an
-    `int`, but for a Dask array it is a 0-d Dask array.
+    `int`, but for a Dask array it is a 0-d Dask array, and inside `kb.fuse` a 0-d array.
 
     >>> ndi.label([[1, 1, 0, 1], [0, 0, 0, 1]])
     (array([[1, 1, 0, 2],
@@ -58,6 +60,8 @@ def label(input: Any, structure: Any = None, output: Any = None, *, device: Spec
         moved = (tuple(offset[axis] for axis in order) for offset in offsets)
         offsets = tuple(sorted(min(offset, tuple(-step for step in offset)) for offset in moved))
     labels, found = ops.components(image, connectivity=offsets, device=device)
+    if dtype is None and isinstance(found, ARRAY_TYPES) and not isinstance(found, Array):
+        return labels, found  # in a fused function, where the number has no value yet
     labels, count = labels if image.ndim else as_image(labels), int(found)
     if dtype is None:
         return labels, count
