@@ -7,6 +7,7 @@ import pytest
 
 import kernelbay as kb
 from kernelbay_cpu.compiler.placeholders import supplier
+from kernelbay_cpu.kernels.loops import stages
 from kernelbay_cpu.kernels.loops.stages import Direction
 from kernelbay_cpu.ops.loops import launch, tiling
 from kernelbay_cpu.ops.table import KERNELS
@@ -72,7 +73,10 @@ def test_reads_and_writes_may_have_any_strides(view):
         check(call_of([x, y], [turned], "subtract 0 1", ([view(x), y], {2: turned.T[:, ::-1]})), [x, y])
 
 
-@pytest.mark.parametrize(("channels", "dtype"), [(3, "B"), (2, "f"), (4, "B")])
+@pytest.mark.parametrize(
+    ("channels", "dtype"),
+    [(3, "B"), pytest.param(2, "f", marks=pytest.mark.slow), pytest.param(4, "B", marks=pytest.mark.slow)],
+)
 def test_the_channels_of_pixels_are_split_and_joined(channels, dtype):
     for width in [*WIDTHS, 20_001]:
         image = numbers(3, width + 1, channels, dtype=dtype)
@@ -142,6 +146,7 @@ def test_a_long_sum_does_not_drift(shape, axes):
     np.testing.assert_allclose(total.ravel(), x.sum(axes, "d").ravel(), 3e-6)
 
 
+@pytest.mark.slow
 def test_integers_wrap_and_bools_are_reduced_as_any_and_all():
     text = "sum 0; prod 0; min 0; greater 0 3 bool; sum 4; prod 4; max 4; min 4; argmax 4 int64"
     rows = {1: "b", 2: "b", 5: "?", 6: "?", 7: "?", 8: "?", 9: "q"}
@@ -151,14 +156,14 @@ def test_integers_wrap_and_bools_are_reduced_as_any_and_all():
         check(*by_rows(x, (1,), text, rows))
 
 
-@pytest.mark.parametrize("dtype", ["f", "d"], ids=["in the result", "in a buffer"])
+@pytest.mark.parametrize(
+    "dtype", ["f", pytest.param("d", marks=pytest.mark.slow)], ids=["in the result", "in a buffer"]
+)
 def test_an_expensive_value_is_kept_for_a_later_sweep(dtype, monkeypatch):
-    from kernelbay_cpu.kernels.loops import stages
-
     compiled, nest = [], stages.nest
     monkeypatch.setattr(stages, "nest", lambda each: compiled.append(each) or nest(each))
     text = f"max 0; subtract 0 1; exp 2; sum 3; divide 3 4; astype 5 {dtype}"
-    for shape in [(100, 10), (33, 65), (9, 30_001), (2, 200_001)]:
+    for shape in [(100, 10), (33, 65), (9, 30_001), (2, 200_001), (1, 2)]:
         check(*by_rows(numbers(*shape), (1,), text, {}, {6: dtype}), 2e-6)
     assert [step.op for stage in compiled[0] for step in stage.steps].count("exp") == 1
 
@@ -193,7 +198,7 @@ def test_strided_operands_of_a_row_are_copied_in_parts():
 @pytest.mark.parametrize(
     ("make", "shapes"),
     [
-        (stencil, [(9, 70), (4, 5), (700, 900)]),
+        (stencil, [(9, 70), (4, 5), (700, 900), (2000, 5)]),
         (lambda *shape: statistics(numbers(*shape), (1,)), [(3, 4), (1, 9), (2, 400_000), (900, 300)]),
         (distances, [(9, 40, 3), (9, 2, 500)]),
     ],

@@ -13,6 +13,7 @@ State = tuple[Value, ...]
 
 LOCAL_INDEX, _INDEX = np.dtype(np.int32), np.dtype(np.int64)
 _OPS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+REDUCTIONS = frozenset((*_OPS, "argmax", "argmin"))
 
 
 @dataclass(frozen=True)

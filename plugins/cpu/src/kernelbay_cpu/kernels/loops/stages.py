@@ -60,6 +60,10 @@ class Stage:
     writes: tuple[int, ...]
     reductions: tuple[Reduction, ...] = ()
     direction: Direction = Direction.ALONG
+    streamed: tuple[int, ...] = ()
+    """The reads and writes, numbered together, whose memory is prefetched some way ahead."""
+    fetched: tuple[DType, ...] = ()
+    """The dtypes of further cursors, whose memory is only prefetched, for a later stage."""
 
 
 @kernel
@@ -67,9 +71,9 @@ def nest(stages: tuple[Stage, ...]) -> Source:
     """Make `run(number, frame)`, which runs the stage with that number on one tile.
 
     At the address `frame` are the tile's depth, height and width, and then three words for each cursor: its
-    address, and the bytes to the next line and to the next plane. The cursors are the reads, the writes and
-    each reduction's totals. With reductions two more follow, which count elements of a row: where the tile
-    starts, and where its totals do.
+    address, and the bytes to the next line and to the next plane. The cursors are the reads, the writes, the
+    fetched, and each reduction's totals. With reductions two more follow, which count elements of a row:
+    where the tile starts, and where its totals do.
     """
 
     @intrinsic
@@ -127,10 +131,11 @@ class _Cursor:
         else:
             store(builder, raw, data, _WORD(0))
 
-    def prefetch(self, lanes: _Lanes) -> None:
+    def prefetch(self, lanes: _Lanes, ahead: int, *, into_l1: bool) -> None:
         builder, size = self.address.builder, self.dtype.itemsize
         for line in range(0, lanes.count * size, CACHE_LINE):
-            emit_prefetch(builder, builder.gep(self._data(lanes), [_WORD((PREFETCH_BYTES + line) // size)]))
+            coming = builder.gep(self._data(lanes), [_WORD((ahead + line) // size)])
+            emit_prefetch(builder, coming, into_l1=into_l1)
 
     def _data(self, lanes: _Lanes | None = None) -> Any:
         builder = self.address.builder
@@ -174,9 +179,8 @@ class _Emitter:
         self._frame, self._next_word = builder.inttoptr(frame, _WORD.as_pointer()), 0
         dtypes = [*stage.dtypes, *(step.dtype for step in stage.steps)]
         self.depth, self.height, self.width = self._words()
-        self.cursors = [
-            _Cursor(dtype, *self._words()) for dtype in (*stage.dtypes, *(dtypes[v] for v in stage.writes))
-        ]
+        accessed = (*stage.dtypes, *(dtypes[value] for value in stage.writes), *stage.fetched)
+        self.cursors = [_Cursor(dtype, *self._words()) for dtype in accessed]
         self.totals = [[_Cursor(dtype, *self._words()) for dtype in each.totals] for each in stage.reductions]
 
         indices = [LOCAL_INDEX for each in stage.reductions if each.finds_index]
@@ -271,14 +275,15 @@ class _Emitter:
         """All reads come before the first write, as a value may be kept where a result is about to go."""
         stage, reads = self.stage, len(self.stage.dtypes)
         values = {number: value.shuffle([0] * lanes.count) for number, value in fixed.items()}
-        for number, cursor in enumerate(cursors):
-            if number >= reads or number not in fixed:
-                cursor.prefetch(lanes)
+        for number in stage.streamed:
+            cursors[number].prefetch(lanes, PREFETCH_BYTES, into_l1=True)
+        for cursor in cursors[reads + len(stage.writes) :]:
+            cursor.prefetch(lanes, 0, into_l1=False)
         values |= {number: cursors[number].read(lanes) for number in range(reads) if number not in fixed}
         for number, step in enumerate(stage.steps, reads):
             if number not in fixed:
                 values[number] = emit_step(step, [values[operand] for operand in step.operands], index)
-        for number, cursor in zip(stage.writes, cursors[reads:], strict=True):
+        for number, cursor in zip(stage.writes, cursors[reads:], strict=False):
             cursor.write(lanes, values[number])
         for each, states in running:
             before = states.get()

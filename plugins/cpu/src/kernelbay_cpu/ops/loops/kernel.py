@@ -17,12 +17,12 @@ _MOST_REDUCTIONS = 48
 @dataclass(frozen=True)
 class LoopsKernel(Kernel):
     def refuses(self, call: Call) -> str | None:
-        from kernelbay_cpu.kernels.fused import can_emit
-        from kernelbay_cpu.ops.formulas import obstacle
-        from kernelbay_cpu.ops.loops.passes import REDUCTIONS
-
         if problem := jit.known_problem(read_options(plugin_options(devices.BACKEND)).jit):
             return problem.reason
+        from kernelbay_cpu.kernels.fused import can_emit
+        from kernelbay_cpu.kernels.loops.accumulators import REDUCTIONS
+        from kernelbay_cpu.ops.formulas import obstacle
+
         if len(call.dtypes) > _MOST_OPERANDS:
             return f"it takes at most {_MOST_OPERANDS} operands"
         for nest in call.options["nests"]:

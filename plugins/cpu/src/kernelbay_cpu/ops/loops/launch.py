@@ -18,8 +18,9 @@ from kernelbay_cpu.threads.pool import Pool
 from kernelbay_cpu.tiles import Array, tuple_length
 
 _NO_SCRATCH = np.empty(0, np.uint8)
-# A nest is a thin border if it is this small, in elements or as a share of the largest with its steps.
-_THIN_SIZE, _THIN_SHARE = 1024, 1 / 32
+# A nest is a thin border if it is this small, or this many times smaller than the largest with its steps, or
+# has no more elements than that has lines. It may then spend a whole vector on each element.
+_THIN_SIZE, _THIN_FACTOR = 1024, 32
 # Under this many bytes of work, operands stay in the L2 cache, and run twice as fast as the pool assumes.
 _CACHED_WORK = 1 << 20
 
@@ -54,17 +55,15 @@ def prepare(pool: Pool, call: Call) -> Launch:
 
 def _plans(call: Call, nests: Sequence[LoopNest]) -> list[Plan]:
     """The borders of a stencil have the steps of its interior, and get its code whatever their strides."""
-    keys = [
-        (nest.steps, *(call.inputs[read.operand].dtype for read in nest.reads), *(v for v, _ in nest.writes))
-        for nest in nests
-    ]
-    ranked = sorted(zip(keys, nests, strict=True), key=lambda pair: (len(pair[1].shape), _size(pair[1])))
-    mains = dict(ranked)
+    mains: dict[object, tuple[int, Plan]] = {}
     plans = []
-    for key, nest in zip(keys, nests, strict=True):
-        main = mains[key]
-        is_thin = nest is not main and _size(nest) <= max(_THIN_SIZE, _THIN_SHARE * _size(main))
-        plans.append(Plan(call, nest, main if is_thin else None))
+    for nest in sorted(nests, key=lambda nest: (len(nest.shape), _size(nest)), reverse=True):
+        dtypes = (call.inputs[read.operand].dtype for read in nest.reads)
+        key = nest.steps, tuple(dtypes), tuple(value for value, _ in nest.writes)
+        thin, main = mains.get(key, (0, None))
+        plans.append(Plan(call, nest, main if _size(nest) <= thin else None))
+        thin = max(_THIN_SIZE, _size(nest) // min(nest.shape[-1], _THIN_FACTOR))
+        mains.setdefault(key, (thin, plans[-1]))
     return plans
 
 

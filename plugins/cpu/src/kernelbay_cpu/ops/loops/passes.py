@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from kernelbay.plugin import Access, LoopNest
+from kernelbay_cpu.kernels.loops.accumulators import REDUCTIONS
+from kernelbay_cpu.kernels.loops.stages import Direction
 from kernelbay_cpu.ops.formulas import is_long
 from kernelbay_cpu.vectors.values import DType
-
-REDUCTIONS = frozenset(("sum", "prod", "max", "min", "argmax", "argmin"))
 
 # A value is kept for later sweeps if it takes this many instructions. A read counts as two.
 _WORTH_KEEPING = 8
 
 
-@dataclass
+@dataclass(eq=False)
 class Pass:
     """It names values by their numbers in the nest."""
 
@@ -30,11 +30,15 @@ class Passes:
     """A sweep does every reduction whose operand is known by then, so that there are as few as can be.
 
     An expensive value that a later sweep needs again waits in a result that only the last sweep writes, or
-    else in a buffer, if `may_buffer`. Vectors lie along the axis `lanes`.
+    else in a buffer.
     """
 
-    def __init__(self, nest: LoopNest, dtypes: Sequence[DType], lanes: int, *, may_buffer: bool) -> None:
-        self._nest, self._dtypes, self._may_buffer = nest, dtypes, may_buffer
+    def __init__(self, nest: LoopNest, dtypes: Sequence[DType], direction: Direction) -> None:
+        self.nest, self.dtypes, self.direction = nest, dtypes, direction
+        self.lanes = lanes = len(nest.shape) - 1 - (nest.row_axes if direction is Direction.ACROSS else 0)
+        """The axis along which a sweep's vectors lie."""
+        # A buffer for any other kind of row might be as large as the whole nest.
+        self._may_buffer = direction is Direction.ALONG and nest.row_axes == 1
         self._steps = dict(enumerate(nest.steps, len(nest.reads)))
         self.all: list[Pass] = []
         self.varying = {value for value, read in enumerate(nest.reads) if self._is_spread(read)}
@@ -60,7 +64,7 @@ class Passes:
         self._add_row_pass([write for write in nest.writes if write not in spread])
 
     def _is_spread(self, access: Access) -> bool:
-        return not self._nest.row_axes or any(access.strides[-self._nest.row_axes :])
+        return not self.nest.row_axes or any(access.strides[-self.nest.row_axes :])
 
     def _classify(self) -> None:
         """A value's level is the number of sweeps that must end before it is known."""
@@ -71,7 +75,7 @@ class Passes:
             self._levels.append(
                 max((self._levels[operand] for operand in step.operands), default=0) + reduces
             )
-            if not reduces and (varying or not self._nest.row_axes):
+            if not reduces and (varying or not self.nest.row_axes):
                 self.varying.add(value)
             elif not reduces and self._constant.issuperset(step.operands):
                 self._constant.add(value)
@@ -79,7 +83,7 @@ class Passes:
     def _cone(self, wanted: Iterable[int], is_ready: Callable[[int], bool]) -> tuple[list[int], list[int]]:
         """Return the values to read and those to compute, in order to have all that are `wanted`."""
         needed, inputs, computed = set(wanted), [], []
-        for value in reversed(range(len(self._dtypes))):
+        for value in reversed(range(len(self.dtypes))):
             if value in needed and (value not in self._steps or is_ready(value)):
                 inputs.append(value)
             elif value in needed:
@@ -110,7 +114,7 @@ class Passes:
         if own := [access for written, access in self._contiguous if written == value]:
             self.kept[value] = own[0]
             return True
-        home = next((each for each in self._free if self._sizes[each] == self._dtypes[value].itemsize), None)
+        home = next((each for each in self._free if self._sizes[each] == self.dtypes[value].itemsize), None)
         if home:
             self._free.remove(home)
         if home or self._may_buffer:

@@ -9,14 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelbay.plugin import Access, Call, LoopNest
+from kernelbay_cpu.compiler.code import Compiled
 from kernelbay_cpu.kernels.loops import stages
 from kernelbay_cpu.kernels.loops.accumulators import Reduction
-from kernelbay_cpu.kernels.loops.stages import Direction, Stage
+from kernelbay_cpu.kernels.loops.stages import Stage
 from kernelbay_cpu.kernels.loops.walk import ARENA, NOWHERE
 from kernelbay_cpu.ops.formulas import effort_of
 from kernelbay_cpu.ops.loops import tiling
-from kernelbay_cpu.ops.loops.passes import Pass, Passes
+from kernelbay_cpu.ops.loops.passes import Passes
 from kernelbay_cpu.ops.loops.records import Cursor, Memory, Record, StageCall
+from kernelbay_cpu.ops.loops.staging import fetched_by, stages_of
 from kernelbay_cpu.tiles import Array, Shape, contiguous_strides
 
 
@@ -33,10 +35,10 @@ class Phase:
 
 
 class Plan:
-    """`nest` is normalised. If it is a thin border of the nest `main`, it runs that one's machine code."""
+    """`nest` is normalised. If it is a thin border of another, it runs the machine code of that `main`."""
 
-    def __init__(self, call: Call, nest: LoopNest, main: LoopNest | None = None) -> None:
-        self._call, self._nest, self._main = call, nest, main or nest
+    def __init__(self, call: Call, nest: LoopNest, main: "Plan | None" = None) -> None:
+        self._call, self._nest = call, nest
         self._dtypes = [*(call.inputs[a.operand].dtype for a in nest.reads), *(s.dtype for s in nest.steps)]
         pairs = (*enumerate(nest.reads), *nest.writes)
         accesses = [(access, self._dtypes[value].itemsize) for value, access in pairs]
@@ -47,17 +49,19 @@ class Plan:
         # Every direction is asked for, so that no other lengths have to compile.
         direction, *others = tiling.directions(nest, accesses)
         for other in others:
-            stages.nest(self._split(other)[1])
-        self._passes, self._stages = self._split(direction)
+            stages.nest(stages_of(Passes(nest, self._dtypes, other)))
+        self._passes = Passes(nest, self._dtypes, direction)
+        self._stages: tuple[Stage, ...] = main._stages if main else stages_of(self._passes)
+        self._function: Compiled = main._function if main else stages.nest(self._stages)
         if nest.row_axes:
             self._tiling = tiling.of_rows(nest, direction, accesses, self._work)
         else:
-            lanes = tiling.lane_axis(nest, direction)
-            wanted = [each.strides[-1] != 0 for each in (*self._main.reads, *(a for _, a in nest.writes))]
-            fits = not main or [each.strides[lanes] for each, _ in accesses] == wanted
-            self._tiling = tiling.of_elements(nest.shape, lanes if fits else 0, accesses)
+            # A border whose lines don't suit that code, or would need buffers, takes one element for a line.
+            kinds = [bool(each.strides[-1]) for each in main._nest.reads] if main else []
+            fits = not main or [each.strides[-1] for each, _ in accesses] == kinds + [1] * len(nest.writes)
+            self._tiling = tiling.of_elements(nest.shape, self._passes.lanes if fits else 0, accesses)
 
-        cursors = 2 + len(accesses) + 3 * len(nest.steps)
+        cursors = 2 + 2 * len(accesses) + 3 * len(nest.steps)
         self._arena = Memory(8 * (8 * len(accesses) + 3 * (cursors + 1)))
         self.shared = Memory()
         """Where values wait from one phase to the next."""
@@ -65,7 +69,7 @@ class Plan:
         self._merges: dict[int, list[Callable[[Array], None]]] = {}
 
     def phases(self) -> list[Phase]:
-        shape, span, function = self._nest.shape, self._tiling.span, stages.nest(self._stages)
+        shape, span, function = self._nest.shape, self._tiling.span, self._function
         calls = [self._stage_call(number) for number in range(len(self._stages))]
         if not self._tiling.split:
             return [Phase([Record(function, shape, span, calls, self._arena)], self._work, self._arena.size)]
@@ -75,40 +79,6 @@ class Plan:
             work = self._work // sweeps if each.is_sweep else 1
             phases.append(Phase([record], work, self._arena.size, self._merges.get(call.number, ())))
         return phases
-
-    def _split(self, direction: Direction) -> tuple[Passes, tuple[Stage, ...]]:
-        # A buffer for any other kind of row might be as large as the whole nest.
-        may_buffer = direction is Direction.ALONG and self._nest.row_axes == 1
-        passes = Passes(
-            self._nest, self._dtypes, tiling.lane_axis(self._nest, direction), may_buffer=may_buffer
-        )
-        return passes, tuple(self._stage(each, passes, direction) for each in passes.all)
-
-    def _stage(self, each: Pass, passes: Passes, direction: Direction) -> Stage:
-        main, first_step = self._main, len(self._nest.reads)
-        local = {value: number for number, value in enumerate((*each.inputs, *each.computed))}
-        lanes = tiling.lane_axis(main, direction) if each.is_sweep else self._other
-
-        def is_repeated(value: int) -> bool:
-            if value < first_step:
-                return main.reads[value].strides[lanes] == 0
-            return each.is_sweep and direction is Direction.ALONG and value not in passes.varying
-
-        steps, reductions = (
-            [main.steps[value - first_step] for value in values]
-            for values in (each.computed, each.reductions)
-        )
-        reduced = [self._dtypes[step.operands[0]] for step in reductions]
-        return Stage(
-            tuple(self._dtypes[value] for value in each.inputs),
-            tuple(map(is_repeated, each.inputs)),
-            tuple(dataclasses.replace(s, operands=tuple(local[k] for k in s.operands)) for s in steps),
-            tuple(local[value] for value, _ in each.writes),
-            tuple(
-                Reduction.of(s.op, local[s.operands[0]], d) for s, d in zip(reductions, reduced, strict=True)
-            ),
-            direction if reductions else Direction.ALONG,
-        )
 
     def _stage_call(self, number: int) -> StageCall:
         """Stages must be taken in order, as each notes where it leaves its values."""
@@ -136,7 +106,15 @@ class Plan:
             zeros = (0,) * len(tiles.tile)
             position = (*zeros[: self._other + 1], *contiguous_strides(self._nest.shape)[self._other + 1 :])
             totals += [Cursor(NOWHERE, 0, 1, steps, self._spans_of(position)) for steps in (position, zeros)]
-        return StageCall(number, tiles.axes, tiles.tile, reads, writes, totals)
+        fetched = [self._fetched(value, access) for value, access in fetched_by(self._passes, each)]
+        return StageCall(number, tiles.axes, tiles.tile, reads, writes, fetched + totals)
+
+    def _fetched(self, value: int, access: Access) -> Cursor:
+        """A result is fetched for this task, and an input for the next."""
+        if (value, access) in self._nest.writes:
+            return self._operand(len(self._call.inputs) + access.operand, access)
+        cursor = self._places[value]
+        return dataclasses.replace(cursor, offset=cursor.offset + cursor.between[self._other])
 
     def _totals(self, number: int, value: int, reduction: Reduction) -> list[Cursor]:
         """Each part of a split row has totals of its own, which are then merged into those of the first."""

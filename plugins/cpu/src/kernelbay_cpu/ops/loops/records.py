@@ -38,7 +38,8 @@ class StageCall:
     reads: Sequence[tuple[Cursor, bool]]
     """Each with whether the stage takes it as repeated."""
     writes: Sequence[Cursor]
-    totals: Sequence[Cursor]
+    others: Sequence[Cursor]
+    """These never need a buffer."""
 
 
 class Memory:
@@ -88,7 +89,7 @@ class Record:
         cursors = [
             *((cursor, None if repeated else filled.get(cursor)) for cursor, repeated in call.reads),
             *((cursor, emptied.get(cursor)) for cursor in call.writes),
-            *((cursor, None) for cursor in call.totals),
+            *((cursor, None) for cursor in call.others),
         ]
         self._body += [call.number, *(last - axis for axis in call.axes), len(cursors), *call.tile[::-1]]
         for cursor, buffer in cursors:

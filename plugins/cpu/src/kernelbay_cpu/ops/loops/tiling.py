@@ -14,8 +14,8 @@ Axes = tuple[int, int, int]
 Sized = Sequence[tuple[Access, int]]
 """Accesses, each with the bytes of its elements."""
 
-# Starting a stage takes about 100 ns, which no longer shows with this many elements.
-_TILE, _LEAST_TILE = 8192, 512
+# Starting a stage takes about 0.2 µs. With half this many elements, a softmax took 4% longer.
+_TILE, _LEAST_TILE = 16384, 512
 # Buffers that are filled for each tile stay in the L1 cache, and so do the totals of this many rows.
 _BUFFERED_BYTES, _MOST_ROWS = 24 << 10, 1024
 # A shorter line takes as long as one of this many elements.
@@ -29,7 +29,7 @@ _STREAMS = 16
 _TRANSPOSED_WIDTH, _SMALL_PLANE = 128, 256
 # Rows are cut into parts if there are too few tasks for the threads, and a part repays merging its totals.
 _FEW_TASKS, _PARTS, _LEAST_PART_BYTES = 8, 32, 1 << 20
-# In a longer row, folding the lanes at its end costs less than a tenth of the whole.
+# A longer row repays the folding of its lanes.
 _SHORT_ROW = 128
 
 
@@ -82,10 +82,6 @@ def directions(nest: LoopNest, accesses: Sized) -> tuple[Direction, ...]:
     return (Direction.ACROSS, Direction.ALONG) if across else (Direction.ALONG, Direction.ACROSS)
 
 
-def lane_axis(nest: LoopNest, direction: Direction) -> int:
-    return len(nest.shape) - 1 - (nest.row_axes if direction is Direction.ACROSS else 0)
-
-
 def of_elements(shape: Shape, lanes: int, accesses: Sized) -> Tiling:
     """For a nest without reductions."""
     others = [axis for axis in range(len(shape)) if axis != lanes] or [0]
@@ -99,7 +95,7 @@ def of_elements(shape: Shape, lanes: int, accesses: Sized) -> Tiling:
     deep = max((axis for axis in others if axis != down), default=0)
     room, reused = _room((deep, down, lanes), accesses)
     if turned and shape[down] >= _SHORT_LINE:
-        room, widest = max(room, _TILE // 2), _TRANSPOSED_WIDTH
+        room, widest = max(room, _TILE // 4), _TRANSPOSED_WIDTH
     else:
         widest = min(room, _LONGEST_ALONG) if reused else room
     width = _even(shape[lanes], widest, MOST_LANES)
