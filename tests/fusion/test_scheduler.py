@@ -283,6 +283,14 @@ def test_products_read_and_write_views_in_place_if_their_kernel_takes_strides():
     assert ops_of(checked(attention, *shapes, has_kernel=takes_no_strides)).count(COPY) == 4
 
 
+def test_a_result_that_another_kernel_reads_is_not_written_transposed():
+    def twice(xp, x):
+        turned = (x @ x).T
+        return turned, turned @ x
+
+    assert ops_of(checked(twice, (6, 6))) == ["matmul", COPY, "matmul"]
+
+
 def test_a_composition_is_inlined_only_if_it_becomes_one_pass():
     def ops(function):
         return ops_of(schedule_of(function, *inputs((9, 8)), has_kernel=lambda op, call: True))

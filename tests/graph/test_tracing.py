@@ -54,7 +54,7 @@ def random_view(rng, shape):
     return lambda x: x[(*key, ...)]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_views_and_writes_alias_as_in_numpy(seed):
     def function(x):
         rng, arrays = np.random.default_rng(seed), [x.copy()]

@@ -122,6 +122,7 @@ class _Storing:
             (x.operands[0], x.offset) if at in taken and isinstance(x, View) else (x, 0)
             for at, x in enumerate(operands)
         ]
+        self.uses.update(base for (base, _), x in zip(sources, operands, strict=True) if base is not x)
         self._add(Pass(results, unfused.serial, call=(op, call), sources=sources))
 
     def _strides_of(self, x: Value, shape: Axes, user: Value) -> Axes | None:
