@@ -1,22 +1,42 @@
 """What `test_oclgrind.py` runs in a process whose OpenCL device is the simulator."""
 
+import os
 from unittest import mock
 
 import numpy as np
+import pyopencl as cl
 
 import kernelbay as kb
 from kernelbay._runtime.memory import pool
+from kernelbay_opencl.runtime import OpenCLRuntime
 from ops import references
-from portable import strided
+from portable import nests, strided
 from portable.filtering import PADS, assert_filters, assert_layouts
 from portable.variants import VARIANTS, values, variant
 
 
 def run(job: str, shape: str = "usual-gpu") -> None:
     pool.size_class = lambda nbytes: nbytes  # so that one element too far is out of bounds
+    if "OCLGRIND_UNINITIALIZED" in os.environ:
+        _fill_new_buffers()
     with variant(shape, driver="Oclgrind", **VARIANTS[shape]) as (device, _):
         globals()[job](device, np.random.default_rng(4))
         device.synchronize()
+
+
+def _fill_new_buffers():
+    """Unless the host has filled a buffer, Oclgrind 21.10 reports what one kernel leaves there for the next.
+
+    So it checks only private and shared memory. The filling is NaN, which spoils any result that uses it.
+    """
+    allocate = OpenCLRuntime.allocate
+
+    def filled(runtime, nbytes):
+        buffer = allocate(runtime, nbytes)
+        cl.enqueue_copy(runtime._allocation_queue, buffer, np.full(nbytes, 255, np.uint8))
+        return buffer
+
+    OpenCLRuntime.allocate, OpenCLRuntime.borrow = filled, lambda runtime, data: None
 
 
 def elementwise(device, rng):
@@ -44,6 +64,11 @@ def fused(device, rng):
             np.testing.assert_allclose(
                 kb.fuse(function)(a, b, 2, device=device), function(a, b, 2), atol=1e-6
             )
+
+
+def loops(device, rng):
+    nests.check(device, rng)
+    nests.check_parts(device, rng)
 
 
 def copies(device, rng):
@@ -211,6 +236,13 @@ def sound(device, rng):
 
 def race(device, rng):
     _plant(device, "", 0)
+
+
+def uninitialised(device, rng):
+    kernel = device.compile(
+        _PLANTED.replace("tile[i] = i;", ""), language="portable", options=["-DBARRIER=", "-DBEYOND=0"]
+    )
+    kernel(kb.zeros(32, device=device), grid=1, block=32)
 
 
 def overrun(device, rng):

@@ -7,7 +7,7 @@ import sys
 from support.processes import ROOT, run_python
 
 
-def simulate(folder, *arguments):
+def simulate(folder, *arguments, **settings):
     """Run a job of `portable.under_oclgrind` on the simulator, and return its log."""
     libraries = [
         *glob.glob("/usr/lib*/oclgrind/*-rt-icd.so"),
@@ -27,5 +27,5 @@ def simulate(folder, *arguments):
         "OCLGRIND_UNIFORM_WRITES": "1",
         "OCLGRIND_LOCAL_MEM_SIZE": str(48 << 10),
     }
-    run_python(f"from portable.under_oclgrind import run; run(*{arguments!r})", **variables)
+    run_python(f"from portable.under_oclgrind import run; run(*{arguments!r})", **variables, **settings)
     return log.read_text()

@@ -28,6 +28,8 @@ MATHS = {op.name for op in vars(maths).values() if isinstance(op, Op)}
 CHECKED_TOGETHER = exact.CHECKED_TOGETHER | MATHS - {"pow", "erf"}
 """Tests that compile a kernel for each op leave these to `support.exact` and to ops/test_maths.py."""
 IN_EVERY_DTYPE = ("add", "astype")
+IN_FEW_DTYPES = {"fused_loops": ("float32", "complex128")}
+"""Its kernels take long to compile, so portable/test_fused_loops.py puts other dtypes together in one."""
 
 
 def sample(dtypes, *, expressions=True, each_kind=True):
@@ -47,7 +49,7 @@ def sample(dtypes, *, expressions=True, each_kind=True):
             continue
         choices = defaultdict(list)
         for dtype in dtypes:
-            if kernel := _kernel(op, dtype):
+            if dtype.name in IN_FEW_DTYPES.get(op.name, [dtype.name]) and (kernel := _kernel(op, dtype)):
                 family = op.name if op.name in IN_EVERY_DTYPE else type(kernel)
                 choices[family, each_kind and dtype.kind].append(dtype)
         for (family, _), own in choices.items():

@@ -123,9 +123,8 @@ def _statistics_case(rng: "np.random.Generator", shape: Axes, axes: Axes, dtype:
 def _cases(rng: "np.random.Generator", dtype: DType) -> Iterator[Case]:
     yield _stencil_case(rng, (7, 67), dtype)
     yield _statistics_case(rng, (5, 131), (1,), dtype)
-    if dtype == np.float32:  # these may each take another kernel, in ways that have no bearing on dtypes
+    if dtype == np.float32:  # another layout may take another kernel, but has no bearing on the dtype
         yield _statistics_case(rng, (5, 131), (0,), dtype)
-        yield _statistics_case(rng, (3, 2, 5, 37), (1, 3), dtype)
 
 
 def _large_cases(rng: "np.random.Generator", dtype: DType) -> Iterator[Case]:
@@ -136,7 +135,8 @@ def _large_cases(rng: "np.random.Generator", dtype: DType) -> Iterator[Case]:
         long_rows.args[0][0] = 0.1  # a running sum of this drifts
         yield long_rows
     if dtype == np.float32:
-        yield _statistics_case(rng, (20_011, 19), (0,), dtype)
+        for shape, axes in ((20_011, 19), (0,)), ((523, 541), (0, 1)), ((13, 7, 31, 37), (1, 3)):
+            yield _statistics_case(rng, shape, axes, dtype)
 
 
 def _reference(*args: HostArray, axes: Axes | None = None) -> tuple[HostArray, ...]:
