@@ -5,6 +5,7 @@ the card is idle. PyTorch sits out if it is missing or has no GPU.
 """
 
 import argparse
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -13,7 +14,9 @@ import numpy as np
 from cupyx.scipy import ndimage
 
 import kernelbay as kb
+import kernelbay_array_api as xp
 from timing import race, show
+from whole_function_cases import layer_norm, potential, reaction_diffusion
 
 PEERS = ("CuPy", "PyTorch")
 
@@ -65,6 +68,14 @@ def op_row(name: str, op: str, operands: list[np.ndarray], device: kb.Device, to
     return Row(name, runners, repeat)
 
 
+def fused_row(function: Callable, operands: list[np.ndarray], device: kb.Device) -> Row:
+    """CuPy runs the same code op by op."""
+    fused = kb.fuse(functools.partial(function, xp))
+    ours, theirs = [kb.asarray(x, device=device) for x in operands], [cupy.asarray(x) for x in operands]
+    runners = {"Kernelbay": lambda: fused(*ours), "CuPy": lambda: function(cupy, *theirs)}
+    return Row(f"fused {function.__name__} {'x'.join(map(str, operands[0].shape))}", runners)
+
+
 def rows(side: int, device: kb.Device, torch) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     image = rng.random((side, side), np.float32)
@@ -86,6 +97,9 @@ def rows(side: int, device: kb.Device, torch) -> Iterator[Row]:
     for op, values in (("fftn", image.astype(np.complex64)), ("rfftn", image)):
         yield op_row(f"{op} {side}x{side}", op, [values - values.mean()], device, torch)
     yield op_row("add 16 (a call's cost)", "add", [image[0, :16]] * 2, device, torch, repeat=200)
+    yield fused_row(reaction_diffusion, [image, image[::-1].copy()], device)
+    yield fused_row(layer_norm, [image, image[::-1].copy(), image[0], image[1]], device)
+    yield fused_row(potential, [image[:, :3].copy(), image[0]], device)
 
     runners = {
         "Kernelbay": lambda: kb.asarray(image, device=device).numpy(),
@@ -97,6 +111,8 @@ def rows(side: int, device: kb.Device, torch) -> Iterator[Row]:
 
 
 def on_host(result) -> np.ndarray:
+    if isinstance(result, tuple):
+        return np.stack([on_host(each) for each in result])
     if isinstance(result, cupy.ndarray):
         return result.get()
     return np.asarray(result.cpu() if hasattr(result, "cpu") else result)

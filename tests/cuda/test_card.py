@@ -62,6 +62,28 @@ def test_every_op_conforms_to_scipy_in_the_image_library(gpu):
     sampled.check(gpu)
 
 
+def test_a_whole_fused_function_runs_in_generated_kernels(gpu):
+    def step(x, gain, roll):
+        smooth = (roll(x, 1, axis=0) + roll(x, -1, axis=1)) * gain
+        centred = smooth - smooth.mean(axis=1, keepdims=True)
+        return centred, (centred * centred).sum(axis=0)
+
+    x = np.random.default_rng(0).random((9, 37), np.float32)
+    with kb.use(gpu, fallback="error"), kb.profile() as profile:
+        got = kb.fuse(lambda x, gain: step(x, gain, kb.roll))(x, 0.25)
+    for ours, theirs in zip(got, step(x, 0.25, np.roll), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    assert {event.route for event in profile.events if event.name == "fused_loops"} == {"kernel"}
+
+
+def test_loop_nests_agree_with_numpy_in_teams_and_in_parts(gpu):
+    from portable import nests
+
+    with kb.use(gpu, fallback="error"):
+        nests.check(gpu, np.random.default_rng(0))
+        nests.check_parts(gpu, np.random.default_rng(0))
+
+
 @pytest.mark.parametrize("nbytes", [1, 65536, 65537, 4 << 20, (12 << 20) + 3])
 def test_transfers_are_exact_on_either_side_of_a_staging_slot(gpu, nbytes):
     values = np.random.default_rng(nbytes).integers(0, 256, nbytes, np.uint8)

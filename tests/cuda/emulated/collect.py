@@ -1,7 +1,7 @@
 """Finds the kernels that calls need, without compiling or running any.
 
-`collect.py [DEVICE [DTYPE...]]` prints those of a sample of the ops' cases and of some calls too large to
-emulate, a JSON line each.
+`collect.py [DEVICE [DTYPE...]]` prints those of a sample of the ops' cases, of some calls too large to
+emulate, and of some calls of the array API, a JSON line each.
 """
 
 import contextlib
@@ -13,6 +13,7 @@ from unittest import mock
 import numpy as np
 
 import kernelbay as kb
+import kernelbay_array_api as xp
 from kernelbay._contract.checks import Case
 from kernelbay._contract.ops import CATALOG
 from kernelbay._ops.checks.samples import ordinary
@@ -112,10 +113,20 @@ def make_large_calls() -> None:
             layer(kb.empty((1, 4096, 8), dtype=dtype), weights, weights)  # several rows a thread
 
 
+def make_library_calls() -> None:
+    """Reach some of the array API library's kernels, and fused loops that have maths functions."""
+    x, indices = kb.empty((70, 3000), dtype="float32"), kb.empty((70, 9), dtype="int32")
+    xp.cumulative_sum(x, axis=0), xp.cumulative_sum(x, axis=1), xp.std(x, axis=1), xp.argmin(x, axis=1)
+    xp.argsort(x), xp.searchsorted(x[0], x[1]), xp.vecdot(x, x), xp.linspace(0, 1, 9001), xp.any(indices)
+    for dtype in "float32", "float64":
+        kb.fuse(lambda x: kb.log(kb.exp(x - x.max(axis=1, keepdims=True)).sum(axis=1)))(x.astype(dtype))
+
+
 if __name__ == "__main__":
     spec, *dtypes = sys.argv[1:] or ["cuda:0"]
     with noting_kernels(compiling=False) as kernels:
         walk_through_cases(spec, sample(dtypes or DTYPES))
         with kb.use(spec), preferring_portable():
             make_large_calls()
+            make_library_calls()
     print(*map(json.dumps, kernels), sep="\n")
