@@ -18,7 +18,8 @@ OPS = None if EXHAUSTIVE else list(CATALOG.values())
 
 
 def test_the_cpu_conforms_on_the_small_cases_of_every_dtype():
-    report = testing.check("cpu", ops=OPS, quick=True)
+    # `fused_loops` compiles even its smallest cases, and has float32 and int16 in the next two tests.
+    report = testing.check("cpu", ops=OPS and [op for op in OPS if op.name != "fused_loops"], quick=True)
     assert report.ok, report
 
 

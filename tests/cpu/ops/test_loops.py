@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import kernelbay as kb
+from kernelbay import testing
 from kernelbay_cpu.compiler.placeholders import supplier
 from kernelbay_cpu.kernels.loops import stages
 from kernelbay_cpu.kernels.loops.stages import Direction
@@ -229,3 +230,11 @@ def test_what_cannot_be_compiled_is_refused():
     assert "at most 1000 steps" in refusal("f", ";".join(["add 0 0"] * 1001))
     kb.configure(cpu={"jit": False})
     assert "jit is off" in refusal("f")
+
+
+def test_the_cpu_conforms_where_it_compiles_no_loops():
+    for dtype, jit in [("float16", True), ("float32", False)]:
+        kb.configure(cpu={"jit": jit})
+        report = testing.check("cpu", ops=["fused_loops"], dtypes=[dtype], quick=True)
+        assert report.ok, report
+        assert report.unsupported

@@ -64,7 +64,8 @@ def check_op(
                 ran += 1
         else:
             report._count(device.id, op.name, "passed")
-    if not ran:
+    # A backend may refuse all loop nests, as the CPU does without `jit`, since their steps then run alone.
+    if not ran and op._traits.steps is None:
         report._fail(device.id, op.name, f"it is declared for {dtype}, but every case was refused")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from kernelbay.plugin import Capabilities, DeviceInfo, Kernel, Problem, Runtime, hookimpl
 from kernelbay_cpu import devices
 from kernelbay_cpu.compiler import jit
+from kernelbay_cpu.ops.formulas import is_compiled
 from kernelbay_cpu.ops.table import KERNELS
 from kernelbay_cpu.options import THREADS_VARIABLE, read_options, variable_problem
 from kernelbay_cpu.runtime import CpuRuntime
@@ -33,6 +34,8 @@ def kernelbay_open(device: DeviceInfo, capabilities: Capabilities, options: Mapp
 
 @hookimpl
 def kernelbay_kernel(device: DeviceInfo, op: str, dtypes: tuple[np.dtype[Any], ...]) -> Kernel | None:
+    if op == "fused_loops" and not all(map(is_compiled, dtypes)):  # it has no route through NumPy
+        return None
     return KERNELS.get(op) if device.backend == devices.BACKEND else None
 
 

@@ -38,10 +38,14 @@ def effort_of(steps: Sequence[Step]) -> int:
     return sum(_SERIES_EFFORT if is_long(step) else 1 for step in steps)
 
 
+def is_compiled(dtype: np.dtype[Any]) -> bool:
+    return dtype.char not in "eFD"
+
+
 def obstacle(inputs: Sequence[np.dtype[Any]], steps: Sequence[Step], features: Collection[str]) -> str | None:
     """Return why steps on these inputs can't be compiled for a processor with these features, if so."""
     dtypes = [*inputs, *(step.dtype for step in steps)]
-    if unknown := [dtype for dtype in dtypes if dtype.char in "eFD"]:
+    if unknown := [dtype for dtype in dtypes if not is_compiled(dtype)]:
         return f"it compiles nothing for {unknown[0]}"
     if any(dtypes[step.operands[-2]] != dtypes[step.operands[-1]] for step in steps if step.operands[1:]):
         return "it can't compare int64 with uint64"

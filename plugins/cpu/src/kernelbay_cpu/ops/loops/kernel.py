@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from kernelbay.plugin import Call, Kernel, Launch, Runtime, plugin_options
 from kernelbay_cpu import devices
 from kernelbay_cpu.compiler import jit
+from kernelbay_cpu.ops.formulas import obstacle
 from kernelbay_cpu.options import read_options
 from kernelbay_cpu.runtime import CpuRuntime
 
@@ -21,7 +22,6 @@ class LoopsKernel(Kernel):
             return problem.reason
         from kernelbay_cpu.kernels.fused import can_emit
         from kernelbay_cpu.kernels.loops.accumulators import REDUCTIONS
-        from kernelbay_cpu.ops.formulas import obstacle
 
         if len(call.dtypes) > _MOST_OPERANDS:
             return f"it takes at most {_MOST_OPERANDS} operands"
