@@ -149,9 +149,8 @@ def test_an_elementwise_op_fuses_by_its_composition(device):
     with kb.profile() as profile:
         np.testing.assert_allclose(fused(X, device=device), X**3 + 1)
     assert [event.route for event in profile.events if event.kind == "kernel"] == ["kernel"]
-    opaque = declare(signature=signature, structure=Elementwise(), host=lambda call, x: x)
-    with pytest.raises(TypeError, match=r"test\.op, which has no composition"):
-        kb.fuse(lambda x: opaque(x))(X)
+    opaque = declare(signature=signature, structure=Elementwise(), host=lambda call, x: -x, runs_on_host=True)
+    np.testing.assert_array_equal(kb.fuse(lambda x: opaque(x) + 1)(X, device=device), 1 - X)
 
 
 def test_a_composed_stencil_goes_through_a_small_device_in_tiles(toy):
@@ -292,7 +291,7 @@ def test_an_elementwise_op_with_two_results_fuses():
         ({"signature": lambda x: x}, {}, "must return a Call"),
         ({"structure": Stencil(((1, 1),))}, {}, "a halo for each axis"),
         ({"composition": lambda call, x: x if x[0, 0] else -x}, {}, "composition of test.op can't branch"),
-        ({"composition": lambda call, x: x.numpy()}, {}, r"composition can't use \.numpy"),
+        ({"composition": lambda call, x: x.numpy()}, {}, "composition of test.op can't read data"),
         ({"composition": lambda call, x: np.sum(x)}, {}, r"numpy\.sum: it is first run on stand-ins"),
         ({"host": lambda call, x: x[1:]}, {}, r"returned the shapes \[\(5, 8\)\]"),
         ({"host": lambda call, x: None}, {}, "returned None"),

@@ -35,6 +35,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
         if others := options.keys() - {"out"}:
             refuse(f"give {name} {min(others)}=", "Use astype or where instead.")
         return _lift(lower(ufunc, inputs))._delivered(name, options["out"][0], inputs)
+    _check_is_fused(f"{name}.{method}")
     if method == "outer" and not options:
         a, b = map(_lift, inputs)
         return lower(ufunc, (a.reshape(a.shape + (1,) * b.ndim), b))
@@ -52,6 +53,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dic
 
 def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     name = f"{function.__module__}.{function.__name__}"
+    if function not in (np.where, np.clip, np.real, np.imag, np.round):
+        _check_is_fused(name)
     if (traced := _FUNCTIONS.get(function)) is None:
         if function in _WRITING or kwargs.get("out") is not None:
             refuse(f"write with {name}", "Assign to a local array instead.")
@@ -61,6 +64,12 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     except TypeError as error:
         refuse(f"call {name} with these arguments ({error})", "Leave them out, or do that outside.")
     return traced(*args, **kwargs)
+
+
+def _check_is_fused(name: str) -> None:
+    """A composition is later run on Arrays, which NumPy's functions would read on the host."""
+    if not current().is_fused:
+        refuse(f"use {name}: it is first run on stand-ins without data", "Use Kernelbay's ops.")
 
 
 def _lift(x: Any, dtype: Any = None) -> Any:

@@ -71,7 +71,7 @@ class Value(Symbol):
         return _numpy().call_function(function, args, kwargs)
 
 
-class TracedNumber(Number, Value):  # type: ignore[misc]  # unlike an array, it has a `__hash__`
+class TracedNumber(Number, Value):
     """Arithmetic among numbers stays in Python, and only its outcome goes to the kernel."""
 
     def __mul__(self, other: Any) -> Any:
@@ -86,4 +86,4 @@ class TracedNumber(Number, Value):  # type: ignore[misc]  # unlike an array, it 
     def __ne__(self, other: Any) -> Any:
         return NotImplemented if type(other) in (list, tuple) else super().__ne__(other)
 
-    __hash__ = Number.__hash__
+    __hash__ = Number.__hash__  # type: ignore[assignment]

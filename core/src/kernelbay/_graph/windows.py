@@ -68,7 +68,7 @@ def unless_empty(node: Node) -> Node:
 
 def windowed(node: Node, shape: Axes, window: Window) -> Node:
     if node.window is not None and len(node.operands) == 1:
-        node, window = node.operands[0], nested(node.window, window)
+        window, node = nested(node.window, window), node.operands[0]
     if shape == node.spec.shape and window == _whole(shape):
         return node
     return unless_empty(Node(ArraySpec(shape, node.spec.dtype), (node,), window=window))

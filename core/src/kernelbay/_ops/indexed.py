@@ -14,6 +14,7 @@ import numpy as np
 
 from kernelbay._array.array import Array
 from kernelbay._array.bounds import checked_bounds
+from kernelbay._array.broadcasting import broadcast_view
 from kernelbay._array.types import ArrayLike, DeviceLike, Out
 from kernelbay._base.dtypes import canonical
 from kernelbay._contract.kernels import ArraySpec, Call
@@ -101,6 +102,8 @@ def _spread(updates: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         raise TypeError(f"updates of {values.dtype} can't be cast to x's {dtype}")
     if values.shape == shape:
         return values
+    if isinstance(values, Symbol):
+        return broadcast_view(cast(Array, values), shape)
     if isinstance(values, Array):
         spread = Array._empty(values._storage.session, ArraySpec(shape, dtype))
         spread[...] = values
