@@ -1,4 +1,4 @@
-"""Finds the distinct values of integers in a narrow range, such as class labels, by counting them."""
+"""Finds the distinct values of integers in a narrow range, such as class labels, without sorting."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from kernelbay_array_api._compaction.functions import is_small_on_cpu
 
 _MOST = 1 << 18
 """One thread counts a copy of this many within the cache. Longer arrays are sorted on all threads."""
+_SAMPLE = 1024
+"""A sample this long seldom lacks one of a few dozen classes."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,18 @@ class Labels:
 
     def inverse(self) -> HostArray:
         return (np.cumsum(self.present, dtype=np.int64) - 1).take(self.offsets)
+
+
+def gapless_labels(x: kb.Array) -> HostArray | None:
+    """Return the distinct values if a sample already has every integer from the least to the greatest."""
+    if x.dtype.kind not in "iu" or x.ndim != 1 or x.device.backend != "cpu":
+        return None
+    # An odd step doesn't keep in step with labels that alternate.
+    sample = np.sort(x[:: x.size // _SAMPLE | 1].numpy())
+    values: HostArray = sample[np.concatenate([[True], sample[1:] != sample[:-1]])]
+    least, greatest = int(values[0]), int(values[-1])
+    is_whole = greatest - least < values.size and int(kb.min(x)) == least and int(kb.max(x)) == greatest
+    return values if is_whole else None
 
 
 def count_labels(x: kb.Array) -> Labels | None:

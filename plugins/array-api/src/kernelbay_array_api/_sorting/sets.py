@@ -11,7 +11,7 @@ from kernelbay_array_api._public import public
 from kernelbay_array_api._reductions.functions import cumulative_sum
 from kernelbay_array_api._sorting import ops
 from kernelbay_array_api._sorting.functions import argsort, pair, sort
-from kernelbay_array_api._sorting.labels import count_labels
+from kernelbay_array_api._sorting.labels import count_labels, gapless_labels
 
 _SMALL = 1 << 12
 """Up to this many elements, NumPy is done before the ops for a new length of result have been planned."""
@@ -61,6 +61,8 @@ def unique_values(x: kb.Array, /) -> kb.Array:
     x = array(x)
     if is_small_on_cpu(x, _SMALL):
         return _with_numpy(x, inverse=False, counts=False)[0]
+    if (values := gapless_labels(x)) is not None:
+        return array(values, x)
     if (labels := count_labels(x)) is not None:
         return array(labels.values, x)
     ordered = sort(x.reshape(-1))
