@@ -25,7 +25,7 @@ def assert_same(result, expected, case):
         np.testing.assert_array_equal(result, expected, case.name)
 
 
-def measure(case, device, budget):
+def measure(case, device, budget, uses_blas):
     """Return the seconds of NumPy and of the library, after comparing their results."""
     arrays = [kb.asarray(x, device=device) if isinstance(x, np.ndarray) else x for x in case.inputs]
 
@@ -36,7 +36,10 @@ def measure(case, device, budget):
 
     numpy = partial(case.function, np, *case.inputs)
     assert_same(library(), numpy(), case)
-    seconds = race({"NumPy": numpy, "library": library}, rounds=9, budget=budget, pause=0.02)
+    # OpenBLAS's threads spin for a tenth of a second after NumPy's turn, on cores that the library needs.
+    seconds = race(
+        {"NumPy": numpy, "library": library}, rounds=9, budget=budget, pause=0.15 if uses_blas else 0.02
+    )
     return seconds["NumPy"], seconds["library"]
 
 
@@ -48,10 +51,11 @@ def main():
     parser.add_argument("--budget", type=float, default=0.15, help="seconds for each runner of each case")
     options = parser.parse_args()
     device, rows = kb.device(options.device), []
-    for case in all_cases(options.families or FAMILIES):
-        if options.match in case.name:
-            numpy, library = measure(case, device, options.budget)
-            rows.append([case.name, 1e3 * numpy, 1e3 * library, numpy / library])
+    for family in options.families or FAMILIES:
+        for case in all_cases([family]):
+            if options.match in case.name:
+                numpy, library = measure(case, device, options.budget, family == "linalg")
+                rows.append([case.name, 1e3 * numpy, 1e3 * library, numpy / library])
     if not rows:
         parser.error(f"no case's name holds {options.match!r}")
     ratios = [row[-1] for row in rows]

@@ -76,7 +76,8 @@ def warm(name, data, arrays, budget):
     runners = {"NumPy": partial(FITS[name], *data), "Arrays": partial(dispatched, FITS[name], arrays)}
     want, got = (np.asarray(run()) for run in runners.values())
     np.testing.assert_allclose(got, want, 0, 1e-6 * np.abs(want).max(), err_msg=name)
-    return tuple(race(runners, rounds=7, budget=budget, pause=0.02).values())
+    # OpenBLAS's threads spin for a tenth of a second after a turn, on cores that the other side needs.
+    return tuple(race(runners, rounds=7, budget=budget, pause=0.15).values())
 
 
 def first_fits(names, rows, side):
