@@ -109,6 +109,13 @@ def test_argmax_finds_a_lone_winner_in_any_chunk():
         assert kb.argmax(x) == place
 
 
+def test_argmax_of_a_row_in_several_of_the_longest_chunks_finds_the_first_winner():
+    x = np.zeros(9_000_001, np.int8)
+    for place in x.size - 1, 1 << 20, (1 << 20) - 1:
+        x[place] = 1
+        assert kb.argmax(x, device="cpu") == place
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("shape", [(3_000_001,), (1_500_000, 2), (20_000, 130)])
 def test_sums_of_one_repeated_value_do_not_drift(shape, dtype, jit):

@@ -24,6 +24,8 @@ Reducer = Callable[[Array, Array], object]
 
 # NumPy takes this many elements at a time, in about 0.1 ms.
 _TILE = 1 << 17
+# The argmax of one long row keeps up with memory, and the Python between tiles of that size added a quarter.
+_ARGMAX_TILE = 1 << 20
 # From this many floats or integers, a call took NumPy 1.3 times as long as the kernel. It starts its loop
 # anew for each row, so with enough rows that is so at almost any size.
 _FLOATS_COMPILED_FROM, _INTEGERS_COMPILED_FROM = 1 << 13, 1 << 8
@@ -169,8 +171,11 @@ def _in_tiles(pool: Pool, name: str, shape: Shape, dtype: DType) -> Reducer:
         return _in_numpy(name, shape, dtype)
     outer, length, inner = shape
     width = min(inner, _STRIP)
-    height = min(length, _TILE // width)
-    tile, chunks = (_TILE // (height * width), height, width), math.ceil(length / height)
+    size = _TILE
+    if name == "argmax" and outer == inner == 1:
+        size = min(max(length // (4 * pool.threads), _TILE), _ARGMAX_TILE)
+    height = min(length, size // width)
+    tile, chunks = (size // (height * width), height, width), math.ceil(length / height)
     reduce_tile, finish = _in_numpy(name, tile, dtype), _in_numpy(name, (outer, chunks, inner), dtype)
 
     def reduce(x: Array, out: Array) -> None:
