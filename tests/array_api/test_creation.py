@@ -73,6 +73,15 @@ def test_a_like_function_keeps_its_operands_device(device):
     assert xp.full_like(x, 2, device="cpu").device.id == "cpu:0"
 
 
+@pytest.mark.parametrize("length", [2, 9000])
+def test_full_of_an_integer_beyond_int64_is_unsigned_as_in_numpy(length):
+    for value in 2**63 - 1, 2**63:
+        filled = xp.full(length, value, device="cpu").numpy()
+        np.testing.assert_array_equal(filled, np.full(length, value), strict=True)
+    with pytest.raises(OverflowError):
+        xp.full(length, 2**64, device="cpu")
+
+
 def test_full_takes_numpys_scalars_and_arrays_of_one_number(device):
     assert xp.full(np.int64(2), np.float32(1.5)).dtype == xp.float32
     filled = xp.full([2], xp.asarray(7, dtype=xp.int8, device=device))

@@ -107,13 +107,16 @@ def test_a_large_clip_is_one_kernel(device, rows, kernels):
     np.testing.assert_array_equal(result.numpy(), np.clip(host, -1, 1), strict=True)
 
 
-def test_clip_keeps_the_dtype_unless_a_bound_is_of_a_higher_kind():
+def test_clip_keeps_the_dtype_unless_a_bound_is_of_a_higher_kind_or_leaves_no_value_in_range():
     x = xp.asarray(np.uint8([0, 5, 200]), device="cpu")
     for bounds, answer in [
         ((-5, 300), np.uint8([0, 5, 200])),
         ((xp.asarray([1, 1, 1], device="cpu"), 9), np.uint8([1, 5, 9])),
         ((0.5, None), np.float64([0.5, 5, 200])),
         ((), np.uint8([0, 5, 200])),
+        ((np.int8(-5), 300), np.uint8([0, 5, 200])),
+        ((None, np.int8(-1)), np.int16([-1, -1, -1])),
+        ((np.int16(300), None), np.int16([300, 300, 300])),
     ]:
         np.testing.assert_array_equal(xp.clip(x, *bounds).numpy(), answer, strict=True)
     xp.clip(x)[0] = 1

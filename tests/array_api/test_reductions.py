@@ -287,6 +287,31 @@ def test_any_byte_but_zero_is_one_true(length, device):
     assert xp.any(x[:2]).numpy().view(np.uint8) == 1
 
 
+@pytest.mark.parametrize("axis", [0, -1, np.int64(0), (0,), 1], ids=repr)
+def test_a_0_d_array_takes_the_axes_that_it_takes_in_numpy(axis):
+    x, cpu = np.array(3, np.float32), kb.device("cpu")
+    for name in sorted(FUNCTIONS.keys() - set(ALONG_ONE_AXIS)):
+        try:
+            theirs = np.asarray(getattr(np, name)(x, axis=axis))
+        except (np.exceptions.AxisError, TypeError) as error:
+            with pytest.raises(type(error)):
+                computed(name, x, axis=axis, device=cpu)
+        else:
+            assert_same(computed(name, x, axis=axis, device=cpu), theirs, message=name)
+
+
+@pytest.mark.parametrize("shape", [(255, 257), (256, 256), (16, 64, 64)])
+def test_diff_of_a_large_transposed_array_keeps_its_order_in_memory_and_can_be_written(shape):
+    values = random_values(np.random.default_rng(0), shape, "float32")
+    x = kb.asarray(values, device="cpu").transpose()
+    for axis, n in (0, 1), (-1, 2):
+        ours, theirs = xp.diff(x, axis=axis, n=n), np.diff(values.T, n, axis)
+        (ours.transpose() if values.size >= 1 << 16 else ours).reshape(-1, copy=False)
+        ours[0], theirs[0] = 7, 7
+        assert_same(ours.numpy(), theirs)
+    assert_same(x.numpy(), values.T)
+
+
 def test_diff_takes_single_numbers_at_the_ends_and_never_returns_its_input():
     values = np.arange(6).reshape(2, 3) ** 2
     x = kb.asarray(values, device="cpu")

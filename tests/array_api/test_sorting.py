@@ -101,6 +101,13 @@ def test_isin_agrees_with_the_standard(device, dtype):
         assert_same(computed("isin", x1, x2, invert=True, device=device), np.asarray(~found))
 
 
+@pytest.mark.parametrize("number", [2**70, -(2**70), 10**400], ids=["large", "negative", "huge"])
+def test_an_integer_beyond_every_dtype_is_in_no_array_and_sorts_at_one_end(number):
+    x = xp.asarray([-(2**63), 2**63 - 1], device="cpu")
+    assert (xp.isin(x, number).tolist(), xp.isin(number, x, invert=True).item()) == ([False, False], True)
+    assert xp.searchsorted(x, number).item() == (2 if number > 0 else 0)
+
+
 def test_isin_finds_either_zero_and_no_nan(device):
     x1, x2 = np.float32([0.0, -0.0, np.nan, 1]), np.float32([np.nan, -0.0])
     assert computed("isin", x1, x2, device=device).tolist() == [True, True, False, False]
@@ -164,6 +171,13 @@ def test_labels_in_a_narrow_range_are_counted_and_not_sorted_at_either_end_of_th
             assert "array_api.sort" not in {event.name for event in profile.events}
             parts = (result,) if name == "unique_values" else result
             assert_same(tuple(part.numpy() for part in parts), ascending(name, x))
+
+
+@pytest.mark.parametrize("rare", [None, -1, 2, 5])
+def test_a_label_that_a_sample_misses_is_found_below_between_and_above_the_others(rare):
+    x = np.resize([0, 1, 3, 4] if rare == 2 else [0, 1, 2, 3, 4], 7000)
+    x[1] = x[1] if rare is None else rare
+    assert_same(computed("unique_values", x, device=kb.device("cpu"), route="device"), np.unique(x))
 
 
 def test_integers_in_a_range_wider_than_their_number_are_sorted():

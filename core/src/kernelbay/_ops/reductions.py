@@ -127,6 +127,8 @@ def _reduce(op: Op, x: Any, axis: Any, keepdims: bool, out: Out, device: DeviceL
         axis = normalize_axis_index(axis, x.ndim)
         axis = None if x.ndim == 1 else axis if op is ARGMAX else (axis,)
         return apply(op, (x,), {"axis": axis, "keepdims": bool(keepdims)}, out, device)
+    if isinstance(axis, np.integer):
+        return _reduce(op, x, int(axis), keepdims, out, device)
     runs: list[Axes] = []
     for position in sorted(normalize_axis_tuple(axis, x.ndim)):
         runs.append((*runs.pop(), position) if runs and runs[-1][-1] == position - 1 else (position,))

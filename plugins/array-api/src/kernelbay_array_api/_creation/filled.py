@@ -103,6 +103,8 @@ def full(
     # A fused function's number has the `__class__` of the number that it stands for, but another type.
     if (kind := _KINDS.get(fill_value.__class__)) is None:
         _, dtype, device = _like(fill_value, dtype, device)
+    elif dtype is None and type(fill_value) is int and fill_value >= 2**63:  # as in NumPy, and in `asarray`
+        dtype = as_dtype(np.uint64)
     else:
         dtype = default_dtype(kind, device) if dtype is None else as_dtype(dtype)
     return _filled(integers(shape), fill_value, dtype, device)

@@ -134,6 +134,8 @@ def clip(
     if min is None and max is None:
         return +x
     low, high = _bound(min), _bound(max)
+    if x.dtype.kind in "iu":
+        x = _wide_enough(x, min, max)
     is_small = isinstance(x, kb.Array) and x.size < _FUSED_FROM  # a fused formula must not look at its size
     if is_small and x.dtype.kind == "f" and type(low) in _PLAIN and type(high) in _PLAIN:
         result: kb.Array = x if low is None else kb.maximum(x, low)
@@ -141,6 +143,15 @@ def clip(
     else:
         result = _fused_clip()(x, low, high)
     return result
+
+
+def _wide_enough(x: kb.Array, low: Any, high: Any) -> kb.Array:
+    """Promote integers as NumPy does if one of its scalars moves them all out of their dtype's range."""
+    if (isinstance(low, np.integer) and int(low) > np.iinfo(x.dtype).max) or (
+        isinstance(high, np.integer) and int(high) < np.iinfo(x.dtype).min
+    ):
+        return x.astype(np.result_type(x.dtype, *(n for n in (low, high) if isinstance(n, np.integer))))
+    return x
 
 
 def _bound(limit: Any) -> Any:

@@ -14,9 +14,14 @@ from kernelbay_array_api._public import public
 from kernelbay_array_api._reductions import ops
 from kernelbay_array_api._reductions.ops import Axis
 
+_KEEPS_ORDER_FROM = 1 << 16
+"""From this size, the `diff` of a transposed array is one too. Turning it about doubled the time."""
+
 
 def _hashable(axis: Any) -> Axis:
-    return axis if axis is None or type(axis) is int else integers(axis)
+    if axis is None or type(axis) is int:
+        return axis
+    return int(axis) if isinstance(axis, np.integer) else integers(axis)
 
 
 def _result_dtype(x: Array, dtype: DTypeLike | None) -> DType:
@@ -255,6 +260,22 @@ def diff(
         )
     elif n == 0:
         return x.copy()
+    if _is_large_and_transposed(x):
+        return _differences(x.transpose(), x.ndim - 1 - axis, n).transpose()
+    return _differences(x, axis, n)
+
+
+def _is_large_and_transposed(x: Array) -> bool:
+    if not isinstance(x, Array) or x.ndim < 2 or x.size < _KEEPS_ORDER_FROM or 1 in x.shape:
+        return False
+    try:
+        x.transpose().reshape(-1, copy=False)
+    except ValueError:
+        return False
+    return True
+
+
+def _differences(x: Array, axis: int, n: int) -> Array:
     difference = kb.not_equal if x.dtype.kind == "b" else kb.subtract
     before = (slice(None),) * axis
     for _ in range(n):

@@ -60,10 +60,15 @@ def _reduced(x: ArraySpec, axis: Axis, keepdims: bool, dtype: DType) -> tuple[di
     return {"axes": axes, "keepdims": keepdims}, ArraySpec(shape, dtype)
 
 
+def _lenient(x: ArraySpec, axis: Axis) -> Axis:
+    """NumPy lets the axes 0 and -1 stand for all of a 0-d array, except in a mean or a variance."""
+    return None if not x.shape and axis in (0, -1) else axis
+
+
 def _fold(
     name: str, x: ArraySpec, axis: Axis, keepdims: bool, dtype: DType, combine: np.ufunc, plain: bool = True
 ) -> Call:
-    options, result = _reduced(x, axis, keepdims, dtype)
+    options, result = _reduced(x, _lenient(x, axis), keepdims, dtype)
     return Call(name, (x,), (result,), options, Reduction(options["axes"], combine, plain=plain))
 
 
@@ -91,7 +96,7 @@ def _of_truth(dtype: DType, combine: np.ufunc) -> Callable[..., Call]:
 
 def _argmin(name: str, x: ArraySpec, axis: int | None = None, keepdims: bool = False) -> Call:
     _check_dtype(name, x.dtype, "biuf")
-    options, result = _reduced(x, axis, keepdims, _INT64)
+    options, result = _reduced(x, _lenient(x, axis), keepdims, _INT64)
     if not all(x.shape[at] for at in options["axes"]):
         raise ValueError(f"argmin of no values is undefined: the shape is {x.shape}")
     return Call(name, (x,), (result,), options, Reduction(options["axes"], np.minimum, "index", plain=True))

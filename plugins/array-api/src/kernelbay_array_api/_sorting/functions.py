@@ -71,6 +71,8 @@ def _beside(value: Any, x: kb.Array) -> kb.Array:
     if type(value) in (int, float, complex):
         dtype = np.result_type(x.dtype, value)
         fits = dtype.kind not in "iu" or np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+        if not fits and not -(2**63) <= value < 2**64:  # an infinity compares with integers as it does
+            value = np.inf if value > 0 else -np.inf
         value = np.asarray(value, dtype if fits else None)
     return array(value, x)
 
