@@ -63,12 +63,12 @@ def test_the_cpu_cuts_a_long_line_into_a_part_for_each_thread_that_it_may_use(
     assert parts == [threads]
 
 
+@pytest.mark.parametrize("dtype", dtypes(["float32", "int32"], "float32"))
 @pytest.mark.parametrize("size", [256, 257, 1024, 1025, 2**14, 2**14 + 1])
-def test_the_cpu_gives_the_same_on_both_sides_of_each_size_at_which_numpy_hands_over(cpu, size):
+def test_the_cpu_gives_the_same_on_both_sides_of_each_size_at_which_numpy_hands_over(cpu, size, dtype):
     rng = next(rounds())
     for descending in False, True:
-        check_sorts(odd_values(rng, size, "float32"), cpu, descending)
-        check_sorts(random_values(rng, size, "int32"), cpu, descending)
+        check_sorts(odd_values(rng, size, dtype), cpu, descending)
 
 
 @pytest.mark.parametrize("shape", [(LONG,), (400, 50)], ids=str)
