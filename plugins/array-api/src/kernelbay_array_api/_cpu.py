@@ -25,11 +25,14 @@ class InNumPy(Kernel):
         return launch
 
 
-class NumPyIfSmall(InNumPy):
-    """A kernel for an op with one exact result, which leaves some calls to the op's host version."""
+class CompiledIfLarge(Kernel):
+    """A kernel that leaves some calls to NumPy, which needs no compiler and is quicker to start."""
 
     @abstractmethod
     def suits_numpy(self, call: Call) -> bool: ...
+
+    @abstractmethod
+    def in_numpy(self, runtime: Runtime, call: Call) -> Launch: ...
 
     @abstractmethod
     def compiled(self, runtime: Runtime, call: Call) -> Launch: ...
@@ -37,8 +40,18 @@ class NumPyIfSmall(InNumPy):
     def refuses(self, call: Call) -> str | None:
         return None if self.suits_numpy(call) else kit.jit_refusal()
 
+    def prepare(self, runtime: Runtime, call: Call) -> Launch:
+        return self.in_numpy(runtime, call) if self.suits_numpy(call) else self.compiled(runtime, call)
+
+
+class NumPyIfSmall(CompiledIfLarge):
+    """A kernel that leaves some calls to the op's host version, and by default gives that one's bits."""
+
+    def __init__(self, op: Op) -> None:
+        self._host_version = InNumPy(op)
+
+    def in_numpy(self, runtime: Runtime, call: Call) -> Launch:
+        return self._host_version.prepare(runtime, call)
+
     def matches_stand_in(self, call: Call) -> bool:
         return True
-
-    def prepare(self, runtime: Runtime, call: Call) -> Launch:
-        return super().prepare(runtime, call) if self.suits_numpy(call) else self.compiled(runtime, call)

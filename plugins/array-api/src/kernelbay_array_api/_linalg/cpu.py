@@ -1,14 +1,13 @@
 """`vecdot` and `vector_norm` on the CPU: NumPy for small or complex calls, and else compiled loops."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kernelbay.plugin import Call, Kernel, Launch, Runtime
-from kernelbay_array_api._linalg.ops import VECDOT, VECTOR_NORM, is_contiguous, norm_on_host, vecdot_on_host
+from kernelbay_array_api._cpu import NumPyIfSmall
+from kernelbay_array_api._linalg.ops import VECDOT, VECTOR_NORM, is_contiguous
 from kernelbay_cpu import kit
 
 # Under this many terms NumPy takes a few microseconds, and OpenBLAS starts no threads for a dot product.
@@ -18,20 +17,17 @@ _FOLDS = {2: "product", 1: "sum", math.inf: "max", -math.inf: "min"}
 _JOINS = {"product": np.add, "sum": np.add, "max": np.maximum, "min": np.minimum}
 
 
-@dataclass(frozen=True)
-class _Fold(Kernel):
-    host: Callable[..., Any]
-
-    def _compiles(self, call: Call) -> bool:
+class _Fold(NumPyIfSmall):
+    def suits_numpy(self, call: Call) -> bool:
         x = call.inputs[0]
-        return x.size >= _COMPILED_FROM and x.dtype.kind == "f"
+        return x.size < _COMPILED_FROM or x.dtype.kind != "f"
 
-    def refuses(self, call: Call) -> str | None:
-        return kit.jit_refusal() if self._compiles(call) else None
+    def matches_stand_in(self, call: Call) -> bool:
+        return False
 
     def takes_strides(self, call: Call) -> bool:
         """The loops read a transposed matrix as the matrix that it is a view of, along the other axis."""
-        if call.strides is None or not self._compiles(call):
+        if call.strides is None or self.suits_numpy(call):
             return True
         *inputs, result = call.strides
         terms, shape = call.inputs[0].shape, call.outputs[0].shape
@@ -39,15 +35,8 @@ class _Fold(Kernel):
             is_contiguous(terms[::-1], steps[::-1]) and 1 in (terms[0], terms[2]) for steps in inputs
         )
 
-    def prepare(self, runtime: Runtime, call: Call) -> Launch:
-        if self._compiles(call):
-            return _compiled(runtime, call)
-        host, shape = self.host, call.outputs[0].shape
-
-        def launch(stream: Any, *operands: Any) -> None:
-            operands[-1][...] = host(call, *operands[:-1]).reshape(shape)
-
-        return launch
+    def compiled(self, runtime: Runtime, call: Call) -> Launch:
+        return _compiled(runtime, call)
 
 
 def _compiled(runtime: Runtime, call: Call) -> Launch:
@@ -79,4 +68,4 @@ def _compiled(runtime: Runtime, call: Call) -> Launch:
     return launch
 
 
-KERNELS: dict[str, Kernel] = {VECDOT.name: _Fold(vecdot_on_host), VECTOR_NORM.name: _Fold(norm_on_host)}
+KERNELS: dict[str, Kernel] = {VECDOT.name: _Fold(VECDOT), VECTOR_NORM.name: _Fold(VECTOR_NORM)}

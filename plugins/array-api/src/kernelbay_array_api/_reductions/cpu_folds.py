@@ -13,7 +13,7 @@ import numpy as np
 from kernelbay.plugin import Call, Launch, Runtime
 from kernelbay_array_api._arguments import DType, Shape
 from kernelbay_array_api._reductions import host, layout
-from kernelbay_array_api._reductions.cpu_launch import COMPILED_FROM, CompiledIfLarge, runner
+from kernelbay_array_api._reductions.cpu_launch import COMPILED_FROM, ReductionKernel, runner
 from kernelbay_array_api._reductions.host import HostArray
 from kernelbay_array_api._reductions.layout import Layout, pieces_of
 from kernelbay_array_api._reductions.loops.argmin import argmin
@@ -41,7 +41,7 @@ class _Pass:
     kernel: Any
 
 
-class _Fold(CompiledIfLarge):
+class _Fold(ReductionKernel):
     """One compiled pass reads the input. NumPy then joins its partial results, of which there are few."""
 
     tile = _Tile(WIDEST_STRIP, 1 << 17, 256)
@@ -128,8 +128,8 @@ class Product(_Fold):
 
     effort = 2
 
-    def in_numpy(self, call: Call) -> bool:
-        if super().in_numpy(call) or (kind := call.outputs[0].dtype.kind) == "c":
+    def suits_numpy(self, call: Call) -> bool:
+        if super().suits_numpy(call) or (kind := call.outputs[0].dtype.kind) == "c":
             return True
         found = layout.layout_of(call) if kind == "f" else None
         return found is not None and sum(run.reduced for run in found.runs) > 1

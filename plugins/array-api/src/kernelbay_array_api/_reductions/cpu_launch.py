@@ -1,13 +1,14 @@
 """What the CPU's reductions and scans share: NumPy answers small calls, and compiled loops the rest."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from kernelbay.plugin import Call, Kernel, Launch, Runtime
+from kernelbay.plugin import Call, Launch, Runtime
 from kernelbay_array_api._arguments import DType
+from kernelbay_array_api._cpu import CompiledIfLarge
 from kernelbay_array_api._reductions import layout, ops
 from kernelbay_cpu import kit
 
@@ -28,27 +29,19 @@ def runner(
     return lambda *arguments: kernel.unchecked(*arguments, np.empty(*scratch), 0, tasks)
 
 
-class CompiledIfLarge(Kernel, ABC):
-    def in_numpy(self, call: Call) -> bool:
+class ReductionKernel(CompiledIfLarge):
+    def suits_numpy(self, call: Call) -> bool:
         return call.inputs[0].size < COMPILED_FROM
 
     @abstractmethod
     def fits(self, call: Call) -> bool:
         """Say whether the compiled loops can follow the input's strides, none of which is negative."""
 
-    @abstractmethod
-    def compiled(self, runtime: Runtime, call: Call) -> Launch: ...
-
-    def refuses(self, call: Call) -> str | None:
-        return None if self.in_numpy(call) else kit.jit_refusal()
-
     def takes_strides(self, call: Call) -> bool:
-        if self.in_numpy(call):
+        if self.suits_numpy(call):
             return layout.is_contiguous(call, 1)
         return layout.runs_forwards(call) and self.fits(call)
 
-    def prepare(self, runtime: Runtime, call: Call) -> Launch:
-        if not self.in_numpy(call):
-            return self.compiled(runtime, call)
+    def in_numpy(self, runtime: Runtime, call: Call) -> Launch:
         version = ops.HOST_VERSIONS[call.op]
         return lambda stream, x, out: version(call, x, out)

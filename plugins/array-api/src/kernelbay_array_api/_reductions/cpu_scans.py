@@ -6,14 +6,14 @@ from typing import Any
 from kernelbay.plugin import Call, Launch, Runtime
 from kernelbay_array_api._arguments import Shape
 from kernelbay_array_api._reductions import layout
-from kernelbay_array_api._reductions.cpu_launch import CompiledIfLarge, runner
+from kernelbay_array_api._reductions.cpu_launch import ReductionKernel, runner
 from kernelbay_array_api._reductions.host import HostArray
 from kernelbay_array_api._reductions.layout import pieces_of
 from kernelbay_array_api._reductions.loops import scans
 from kernelbay_array_api._reductions.loops.scans import Steps
 
 
-class Scan(CompiledIfLarge):
+class Scan(ReductionKernel):
     # The totals of a strip stay in the L1 cache. A few strips give the threads work, but each row of a narrow
     # one is too short a read for the processor to fetch ahead.
     _WIDEST_STRIP, _NARROWEST_STRIP, _STRIPS = 1024, 256, 8
