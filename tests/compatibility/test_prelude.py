@@ -48,6 +48,16 @@ def test_the_kernels_of_the_released_ops_use_only_the_released_dialect(shape, dt
     assert errors_in(sources, tmp_path) == ""
 
 
+@pytest.mark.parametrize("shape", SHAPES)
+def test_so_do_the_loops_of_whole_fused_functions(shape, tmp_path):
+    with collecting(**SHAPES[shape]) as (device, sources):
+        x = kb.asarray(np.ones((70, 70), np.float32), device=device)
+        kb.fuse(lambda x: (kb.exp(x - x.max(axis=1, keepdims=True)).sum(axis=1), x.argmax(axis=1)))(x)
+        kb.fuse(lambda x: x[1:] - x[:-1])(x)
+    assert sum("kb_fused_loops" in str(source) for source in sources) >= 2
+    assert errors_in(sources, tmp_path) == ""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_so_do_those_of_later_ops_in_every_conformance_case(shape, tmp_path):
