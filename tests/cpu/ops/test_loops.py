@@ -113,7 +113,7 @@ def test_reductions_are_right_for_any_number_and_length_of_rows(axis, tilings):
 
 @pytest.mark.parametrize("axes", [(2,), (1,), (0, 2), (0, 1), (0, 1, 2), (2, 0)])
 def test_a_row_may_have_any_of_the_axes(axes):
-    for shape in [(3, 4, 5), (37, 35, 67), (3, 2, 4100)]:
+    for shape in [(3, 4, 5), (37, 35, 67), (3, 2, 4100), (300, 3, 70)]:
         check(*statistics(numbers(*shape), axes))
 
 

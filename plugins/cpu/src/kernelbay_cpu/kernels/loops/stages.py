@@ -64,6 +64,8 @@ class Stage:
     """The reads and writes, numbered together, whose memory is prefetched some way ahead."""
     fetched: tuple[DType, ...] = ()
     """The dtypes of further cursors, whose memory is only prefetched, for a later stage."""
+    joins_planes: bool = False
+    """Whether all planes continue the same rows, whose lanes are then folded only once."""
 
 
 @kernel
@@ -193,15 +195,20 @@ class _Emitter:
 
     def emit(self) -> None:
         if not self.stage.reductions:
-            with self._plane() as (_, cursors), self._loop(self.height) as line:
-                self._line(_below(cursors, line), ())
+            with self._loop(self.depth) as plane, self._loop(self.height) as line:
+                self._line(_below(_behind(self.cursors, plane), line), (), self.zero)
             return
         (position, _, deeper), (start, _, _) = self._words(), self._words()
-        reduce = self._reduce_along if self.stage.direction is Direction.ALONG else self._reduce_across
-        with self._plane() as (plane, cursors):
-            here = position + plane * deeper
-            totals = [[part.moved(plane * part.deep) for part in parts] for parts in self.totals]
-            reduce(cursors, _Totals(totals, here, here.compare("==", start)))
+        joined = self.depth if self.stage.joins_planes else self.zero.like(1)
+        with self._loop(self.depth - joined + 1) as plane:
+            here, cursors = position + plane * deeper, _behind(self.cursors, plane)
+            totals = _Totals(
+                [_behind(parts, plane) for parts in self.totals], here, here.compare("==", start)
+            )
+            if self.stage.direction is Direction.ALONG:
+                self._reduce_along(cursors, totals, joined, deeper)
+            else:
+                self._reduce_across(cursors, totals)
 
     def _reduce_across(self, cursors: Sequence[_Cursor], totals: "_Totals") -> None:
         for turns in (self._wide_turns(), self._masked_turns(self.whole, self.width)):
@@ -212,14 +219,15 @@ class _Emitter:
                     self._turn(below, lanes, self._fixed(below), running, index)
                 totals.add(lanes, [(each, states.get()) for each, states in running])
 
-    def _reduce_along(self, cursors: Sequence[_Cursor], totals: "_Totals") -> None:
+    def _reduce_along(self, cursors: Sequence[_Cursor], totals: "_Totals", planes: Value, gap: Value) -> None:
         model = self._model(self.narrow)
         lines = [(each, _States(each.start(model), _FOLDED_LINES)) for each in self.stage.reductions]
         with self._loop(self.height, step=_FOLDED_LINES) as first:
             count = _least(self.height - first, _FOLDED_LINES)
             with self._loop(count) as line:
                 running = self._started(self.narrow)
-                self._line(_below(cursors, first + line), running)
+                with self._loop(planes) as plane:
+                    self._line(_behind(_below(cursors, first + line), plane), running, plane * gap)
                 for (_, kept), (_, states) in zip(lines, running, strict=True):
                     kept.set(states.get(), line)
             self._fold(lines, count)
@@ -240,20 +248,20 @@ class _Emitter:
                     )
                     kept.set(each.combine(even, odd), pair)
 
-    def _line(self, cursors: Sequence[_Cursor], running: _Running) -> None:
+    def _line(self, cursors: Sequence[_Cursor], running: _Running, position: Value) -> None:
         fixed = self._fixed(cursors)
         with self.builder.if_then((self.whole > 0).raw):
             wide = self._started(self.wide)
             with self._wide_turns() as lanes:
-                self._turn(cursors, lanes, fixed, wide, _columns(lanes))
+                self._turn(cursors, lanes, fixed, wide, _indices(position + lanes.column, lanes.count))
             for (each, states), (_, narrow) in zip(wide, running, strict=True):
                 state = states.get()
                 while (half := state[0].lanes // 2) >= self.narrow:
                     low, high = (tuple(x.shuffle(range(at, at + half)) for x in state) for at in (0, half))
                     state = each.combine(low, high)
-                narrow.set(state)
+                narrow.set(each.combine(state, narrow.get()) if self.stage.joins_planes else state)
         with self._masked_turns(self.whole, self.width) as lanes:
-            self._turn(cursors, lanes, fixed, running, _columns(lanes))
+            self._turn(cursors, lanes, fixed, running, _indices(position + lanes.column, lanes.count))
 
     def _fixed(self, cursors: Sequence[_Cursor]) -> dict[int, Value]:
         """Return the values that are the same all along a line."""
@@ -316,11 +324,6 @@ class _Emitter:
             yield last.holding(index)
 
     @contextmanager
-    def _plane(self) -> Iterator[tuple[Value, list[_Cursor]]]:
-        with self._loop(self.depth) as plane:
-            yield plane, [cursor.moved(plane * cursor.deep) for cursor in self.cursors]
-
-    @contextmanager
     def _wide_turns(self) -> Iterator[_Lanes]:
         with self._loop(self.whole, step=self.wide) as column:
             yield _Lanes(column, self.wide)
@@ -358,6 +361,10 @@ def _below(cursors: Sequence[_Cursor], lines: Value) -> list[_Cursor]:
     return [cursor.moved(lines * cursor.down) for cursor in cursors]
 
 
+def _behind(cursors: Sequence[_Cursor], planes: Value) -> list[_Cursor]:
+    return [cursor.moved(planes * cursor.deep) for cursor in cursors]
+
+
 def _least(a: Value, b: Value | int) -> Value:
     return (a < b).select(a, b)
 
@@ -370,6 +377,6 @@ def _counting(model: Value) -> Value:
     return model.holding(model.raw.type(list(range(model.lanes))))
 
 
-def _columns(lanes: _Lanes) -> Value:
-    first = _splat(lanes.column.astype(LOCAL_INDEX), lanes.count)
+def _indices(start: Value, lanes: int) -> Value:
+    first = _splat(start.astype(LOCAL_INDEX), lanes)
     return first + _counting(first)

@@ -34,6 +34,7 @@ def _stage(passes: Passes, each: Pass) -> Stage:
         passes.direction if each.reductions else Direction.ALONG,
         tuple(_new_streams(passes, each)),
         tuple(dtypes[value] for value, _ in fetched_by(passes, each)),
+        bool(each.reductions) and passes.direction is Direction.ALONG and nest.row_axes > 1,
     )
 
 

@@ -23,7 +23,7 @@ _SHORT_LINE = 16
 # A buffer that serves this many lines costs little to fill.
 _REUSES = 32
 # These limit how many terms a lane adds in a row, and with that the error of a sum.
-_LONGEST_ALONG, _TALLEST_ACROSS = 2048, 128
+_LONGEST_ALONG, _MOST_TERMS = 2048, 128
 # The processor's prefetcher follows this many rows of a wide matrix at once.
 _STREAMS = 16
 _TRANSPOSED_WIDTH, _SMALL_PLANE = 128, 256
@@ -115,10 +115,12 @@ def of_rows(nest: LoopNest, direction: Direction, accesses: Sized, work: int) ->
         width = _even(shape[last], min(room, _LONGEST_ALONG), MOST_LANES)
         rows = max(room // max(row, _SHORT_LINE), _REUSES if reused else 1)
         height = _even(shape[other], rows)
-        planes = room // max(width, _SHORT_LINE) if deep > other else rows // height
+        # Planes of one row share their indices, which have 32 bits, and their lanes' sums.
+        joined = min(room // width, _MOST_TERMS) if width == shape[last] else 1
+        planes = joined if deep > other else rows // height
     else:
         width = _even(shape[other], _MOST_ROWS // (4 if reused or room < _TILE else 1), MOST_LANES)
-        height = _even(shape[last], _TALLEST_ACROSS if reused or width <= 2 * MOST_LANES else _STREAMS)
+        height = _even(shape[last], _MOST_TERMS if reused or width <= 2 * MOST_LANES else _STREAMS)
         planes = _REUSES * _TILE // (width * height) if reused else room // (width * height)
         planes = planes if deep > other else min(planes, 2 * _MOST_ROWS // width)
     tile = _tile(shape, dict(zip(axes, (_even(shape[deep], planes), height, width), strict=True)))
