@@ -1,5 +1,6 @@
 """The regret of three policies on a SIMULATED machine: a fast card behind a slow link, with little
-memory, no float64 and a long wake-up. Then how soon placement sees through a card's false peak figures.
+memory, no float64 and a long wake-up. Then what fusing a chain of cheap ops gains there, and how soon
+placement sees through a card's false peak figures.
 No figure here describes real hardware."""
 
 import sys
@@ -15,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.simulation import CARD, SCENARIOS, SLOW_CARD, devices_of, play, products, simulated_machine
 
 POLICIES = {"automatic": "auto", "always the GPU": "card", "always the CPU": "host"}
+CHAINS = ["ten cheap ops, call by call", "the same ten, fused"]
 OTHER_SIDES = [250, 350, 550, 900, 1500]
 FAST_CARD = replace(CARD, wake=0)
 CLAIMS = {
@@ -58,7 +60,13 @@ if __name__ == "__main__":
             times = [seconds(clock, scenario, device) for device in POLICIES.values()]
             best = min(time for time in times[1:] if time is not None)
             rows.append([scenario, *("fails" if time is None else f"{time / best:.2f}" for time in times)])
+        chains = [(name, *play(clock, name, "auto")) for name in CHAINS]
     show("Simulated: time over that of the better fixed choice", ["scenario", *POLICIES], rows)
+    show(
+        "Simulated: a chain of ten sums, placed automatically",
+        ["scenario", "device", "simulated ms"],
+        [[name, device, f"{time * 1e3:.2f}"] for name, time, device in chains],
+    )
     show(
         "Simulated, without calibration: 200 products",
         ["claim", "calls before the move", "other sizes then right", "time over the better device's"],

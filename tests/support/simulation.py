@@ -148,6 +148,21 @@ def sums(size, count):
     return job
 
 
+def ten_sums(image):
+    older = newer = image.reshape(-1)
+    for _ in range(10):
+        older, newer = newer, kb.add(older, newer)
+    return newer
+
+
+def chain(function):
+    def job(device):
+        with kb.use(device):
+            assert (function(np.ones((1000, 500), np.float32)) == 144).all()
+
+    return job
+
+
 def oblong(device):
     """A product whose operands are larger than the card's memory."""
     a = np.ones((64, CARD_MEMORY // 256), np.float32)
@@ -158,6 +173,8 @@ def oblong(device):
 SCENARIOS = {
     "small jobs": (products(24, count=200), True, "host:0"),
     "large sums, which the link can't repay": (sums(3_000_000, count=5), True, "host:0"),
+    "ten cheap ops, call by call": (chain(ten_sums), True, "host:0"),
+    "the same ten, fused": (chain(kb.fuse(ten_sums)), True, "card:0"),
     "large products": (products(1500, count=2), True, "card:0"),
     "one medium product, card asleep": (products(700), False, "host:0"),
     "a long loop of them, card asleep": (products(700, count=120), False, "card:0"),
