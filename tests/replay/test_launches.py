@@ -24,7 +24,9 @@ WIDTH = 20 if os.environ.get("EXHAUSTIVE") else 1
 
 @pytest.fixture(params=KINDS)
 def plugin(request, toy):
-    return toy("toy", Interpreting, **KINDS[request.param])
+    plugin = toy("toy", Interpreting, **KINDS[request.param])
+    plugin.device.memory()  # opening a device drops all plans
+    return plugin
 
 
 def layer(x, w, scale):
@@ -46,7 +48,7 @@ def assert_is_layer(results, args):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("lacks", [(), ("fused_loops", "strided_copy", "astype")], ids=["loops", "op by op"])
 def test_random_functions_give_numpy_s_results_with_or_without_fused_loops(toy, kind, lacks):
-    plugin = toy("toy", Interpreting, lacks=lacks, **KINDS[kind])
+    plugin = toy("toy", Interpreting, lacks=lacks, dtypes=kb.device("cpu").capabilities.dtypes, **KINDS[kind])
     first = 100_000 * list(KINDS).index(kind) + 10_000 * len(lacks)
     for seed in range(first, first + 8 * WIDTH):
         program = random_program(seed)
@@ -76,6 +78,7 @@ def test_a_warm_call_is_dispatched_once_and_prepares_nothing(plugin, resident):
 @pytest.mark.parametrize("kind", ["separate", "lazy"])
 def test_only_arrays_and_results_are_transferred_and_each_once(toy, kind):
     plugin, fused = toy("toy", Interpreting, **KINDS[kind]), kb.fuse(layer)
+    plugin.device.memory()
     fused(*arguments(), device="toy")
     plugin.counts.clear()
     assert_is_layer(fused(*arguments(seed=1), device="toy"), arguments(seed=1))
@@ -128,9 +131,10 @@ def test_an_executor_and_a_task_graph_run_a_fused_graph(plugin):
     with kb.Executor("toy") as executor:
         np.testing.assert_allclose(executor.submit(fused, x, w).result(), once, rtol=1e-4)
     graph = kb.Graph()
-    last = graph.add(fused, graph.add(fused, x, w), w)
+    graph.add("once", fused, x, w)
+    graph.add("twice", fused, after=["once"], w=w)
     with kb.use("toy"):
-        np.testing.assert_allclose(np.asarray(graph.run()[last]), layer(once, w, 0.5)[0], rtol=1e-3)
+        np.testing.assert_allclose(np.asarray(graph.run()["twice"]), layer(once, w, 0.5)[0], rtol=1e-3)
     assert plugin.counts["matmul"] == 6
 
 
@@ -147,15 +151,15 @@ def test_a_profile_shows_the_call_and_its_kernels_on_their_stream(plugin):
     assert {(event.stream, event.route) for event in (whole, *tasks)} == {(stream.id, "kernel")}
 
 
-def test_no_cache_keeps_an_argument_or_a_dropped_function_alive(plugin):
+def test_no_cache_keeps_an_argument_or_a_dropped_trace_alive(plugin):
     fused, (x, w, scale) = kb.fuse(lambda *args: layer(*args)), arguments()
     w = kb.asarray(w, device="toy")
     fused(x, w, scale)[0].numpy()
     plugin.device.synchronize()
-    references, graphs = [weakref.ref(x), weakref.ref(w)], len(routing._graphs)
+    references, routes = [weakref.ref(x), weakref.ref(w)], weakref.ref(list(routing._graphs.values())[-1])
     del x, w
     assert [reference() for reference in references] == [None, None]
     fused._variants.clear()
     plugin.device.close()  # which drops the plans
     gc.collect()
-    assert len(routing._graphs) < graphs
+    assert routes() is None

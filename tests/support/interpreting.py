@@ -59,7 +59,7 @@ class Interpreting(Toy):
     """`watch` sees the operands of each launch."""
 
     def __init__(self, name, *, lacks=(), approximate=(), **traits):
-        super().__init__(name, **traits)
+        super().__init__(name, **{"dtypes": ["float32"]} | traits)  # discovery asks about each dtype
         self.lacks, self.approximate, self.watch = lacks, approximate, lambda operands: None
 
     @hookimpl

@@ -51,7 +51,10 @@ def test_stand_ins_answer_a_first_call_while_all_its_kernels_are_queued(queued):
     assert [e.route for e in profile.events if e.name in ("function", "fused_loops")] == ["stand-in"] * 3
     assert "fused_loops  stand-in" in str(kb.explain(fused, *args, device=CPU_UNNAMED))
     wanted = set(queued)
-    assert len({variant for variant in wanted if "loops" in variant.define.__module__}) == 2
+    assert [sum(f"'{step}'" in repr(variant.args) for variant in wanted) for step in ("tanh", "sqrt")] == [
+        1,
+        1,
+    ]
     np.testing.assert_allclose(fused(*arguments(500), device=CPU_UNNAMED), reference(*arguments(500)))
     assert set(queued) == wanted  # a new shape needs no other kernel
 
