@@ -25,7 +25,8 @@ from kernelbay._runtime.views import pinned
 _entered_stream = stream_scope.get
 
 
-def suits(staged: StagedPlan, operands: Sequence[Any]) -> bool:
+def suits(staged: StagedPlan, operands: Sequence[Any], *, several: bool = False) -> bool:
+    """`several` allows more than one result, which only `inline_plan` can make."""
     call = staged.call
     pairs = zip(operands, call.inputs, strict=True)
     return (
@@ -33,8 +34,8 @@ def suits(staged: StagedPlan, operands: Sequence[Any]) -> bool:
         and staged.array_type is not None
         and not staged.scratch
         and not timeline.recorders  # every plan is made anew when a profile starts or ends
-        and len(call.outputs) == 1
-        and call.outputs[0].nbytes <= LARGEST_SPARE
+        and (several or len(call.outputs) == 1)
+        and all(0 < spec.nbytes <= LARGEST_SPARE for spec in call.outputs)
         and all(x._spec.dtype == spec.dtype for x, spec in pairs if isinstance(x, ArrayBase))
     )
 
@@ -42,6 +43,7 @@ def suits(staged: StagedPlan, operands: Sequence[Any]) -> bool:
 def inline_plan(staged: StagedPlan, operands: Sequence[Any], out: Any) -> Plan:
     session, launch, name = staged.session, staged.launch, staged.op.name
     new_result = _result_maker(staged)
+    more = [array_maker(session, staged.array_type, x.shape, x.dtype) for x in staged.call.outputs[1:]]
     unfit = [
         (position, _fitter(x, spec))
         for position, (x, spec) in enumerate(zip(operands, staged.call.inputs, strict=True), 1)
@@ -69,6 +71,9 @@ def inline_plan(staged: StagedPlan, operands: Sequence[Any], out: Any) -> Plan:
         if out is None:
             out = new_result()
         arguments.append(out._operand)
+        if more:
+            out = (out, *[make() for make in more])
+            arguments += [x._operand for x in out[1:]]
         try:
             launch(*arguments)
         except Exception as error:

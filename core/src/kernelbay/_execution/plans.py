@@ -104,7 +104,7 @@ def kernel_plan(request: Request, staged: StagedPlan) -> Plan:
     def build(out: Any) -> Plan:
         if session.direct and not (array_type or any(isinstance(x, ArrayBase) for x in request.operands)):
             return direct_plan(op, call, session, launch, scratch, request.operands, out)
-        if inline.suits(staged, request.operands):
+        if inline.suits(staged, request.operands, several=op._traits.whole_graph is not None):
             return inline.inline_plan(staged, request.operands, out)
         as_declared = [getattr(x, "_spec", None) for x in request.operands] == list(call.inputs)
         if as_declared and array_type and out is None and not scratch and len(call.outputs) == 1:
