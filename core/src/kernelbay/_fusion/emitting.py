@@ -65,7 +65,9 @@ class _Emitter:
 
     def loops(self, fused: Pass, outputs: list[Value]) -> None:
         op, (inputs, nests) = CATALOG["fused_loops"], write_nests(fused.domains, outputs)
-        call = op.signature(*[x.spec for x in inputs], nests=nests, results=tuple(x.spec for x in outputs))
+        # A kernel can take an input by value only if that has no axes.
+        specs = [x.spec if x.size != 1 else ArraySpec((), x.dtype) for x in inputs]
+        call = op.signature(*specs, nests=nests, results=tuple(x.spec for x in outputs))
         places = tuple(Place(self.buffer(x)) for x in inputs)
         self.tasks.append(Task(op, call, places, tuple(map(self.buffer, outputs))))
 
