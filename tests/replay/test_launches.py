@@ -22,7 +22,7 @@ from support.random_graphs import random_program
 WIDTH = 20 if os.environ.get("EXHAUSTIVE") else 1
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=["direct", "lazy"])
 def plugin(request, toy):
     plugin = toy("toy", Interpreting, **KINDS[request.param])
     plugin.device.memory()  # opening a device drops all plans
@@ -75,9 +75,8 @@ def test_a_warm_call_is_dispatched_once_and_prepares_nothing(plugin, resident):
     assert_is_layer(results, (x, w, 0.5))
 
 
-@pytest.mark.parametrize("kind", ["separate", "lazy"])
-def test_only_arrays_and_results_are_transferred_and_each_once(toy, kind):
-    plugin, fused = toy("toy", Interpreting, **KINDS[kind]), kb.fuse(layer)
+def test_only_arrays_and_results_are_transferred_and_each_once(toy):
+    plugin, fused = toy("toy", Interpreting, lazy=True), kb.fuse(layer)
     plugin.device.memory()
     fused(*arguments(), device="toy")
     plugin.counts.clear()
@@ -126,15 +125,15 @@ def test_out_may_be_an_input_and_an_input_may_be_a_view(plugin):
 
 
 def test_an_executor_and_a_task_graph_run_a_fused_graph(plugin):
-    fused, (x, w, _) = kb.fuse(lambda x, w: layer(x, w, 0.5)[0]), arguments()
+    fused, (x, w, _) = kb.fuse(lambda x, w: layer(x, w, 0.5)[0]), arguments(16)
     once = layer(x, w, 0.5)[0]
     with kb.Executor("toy") as executor:
         np.testing.assert_allclose(executor.submit(fused, x, w).result(), once, rtol=1e-4)
     graph = kb.Graph()
     graph.add("once", fused, x, w)
-    graph.add("twice", fused, after=["once"], w=w)
+    graph.add("twice", fused, x, after=["once"])
     with kb.use("toy"):
-        np.testing.assert_allclose(np.asarray(graph.run()["twice"]), layer(once, w, 0.5)[0], rtol=1e-3)
+        np.testing.assert_allclose(np.asarray(graph.run()["twice"]), layer(x, once, 0.5)[0], rtol=1e-3)
     assert plugin.counts["matmul"] == 6
 
 

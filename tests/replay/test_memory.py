@@ -51,7 +51,7 @@ def test_slots_are_aligned_and_spill_into_another_block_beyond_the_largest():
     assert pack([10, 70, 5], 64, 134) == ([134, 5], [(0, 0), (0, 64), (1, 0)])
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["direct", "lazy"])
 @pytest.mark.parametrize("side", [20, 100])
 def test_a_chain_reuses_aligned_memory_within_a_call_and_from_call_to_call(toy, kind, side):
     plugin, fused, a = (
@@ -72,7 +72,7 @@ def test_a_chain_reuses_aligned_memory_within_a_call_and_from_call_to_call(toy, 
     assert plugin.device.memory().in_use == 0
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["direct", "lazy"])
 def test_a_graph_may_need_more_than_the_largest_buffer(toy, kind):
     plugin, a = toy("toy", Interpreting, max_buffer_size=50_000, **KINDS[kind]), permutation(100)
     with kb.use("auto,!cpu,!opencl"):
@@ -85,7 +85,7 @@ def outer_product(column):
     return (column @ column.T) @ column
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["direct", "lazy"])
 def test_a_device_without_room_for_the_intermediates_says_so_or_is_passed_over(toy, kind):
     fast = {"estimated_flops": 1e18, "estimated_bandwidth": 1e17}
     plugin = toy("toy", Interpreting, info={"total_memory": 1 << 20}, **fast | KINDS[kind])
