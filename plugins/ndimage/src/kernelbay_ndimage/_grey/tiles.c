@@ -50,7 +50,7 @@ KB_KERNEL void load(INPUT(image), OUTPUT(tile), T_SCALAR flip, T_SCALAR ceiling,
         const kb_size x = margin < low ? margin : margin + high - low;
         kb_size column = left + x, part = 0, length = width;
         if (depth > 1) {
-            part = (column % depth + depth) % depth;
+            part = (column - column / depth * depth + depth) % depth;  // column may be negative
             column = (column - part) / depth;
             length = width / depth;
         }

@@ -83,17 +83,17 @@ KB_FUNCTION T F(nextafter)(T a, T b)
 #endif
 
 #if IS_SIGNED
-// C rounds towards zero, and may trap on a divisor of 0 or -1.
+// C rounds towards zero, and may trap on a divisor of 0 or -1. Vulkan leaves % undefined for negative operands.
 KB_FUNCTION T F(floor_divide)(T a, T b)
 {
     if (b == 0 || b == -1) return F(multiply)(a, b);
-    return (T)(a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0));
+    return (T)(a / b - (a / b * b != a && (a < 0) != (b < 0) ? 1 : 0));
 }
 
 KB_FUNCTION T F(remainder)(T a, T b)
 {
     if (b == 0 || b == -1) return 0;
-    const T rest = (T)(a % b);
+    const T rest = (T)(a - a / b * b);
     return rest != 0 && (a < 0) != (b < 0) ? (T)(rest + b) : rest;
 }
 #endif
