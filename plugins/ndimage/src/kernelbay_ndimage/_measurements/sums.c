@@ -25,22 +25,23 @@ KB_FUNCTION void add_to(KB_GLOBAL kb_uint32* words, kb_size cell, kb_uint64 term
 #define GUARD 43
 #define MOST_EXPONENT (2 * BIAS + 1)
 
+#ifdef KB_BIT_CAST
+KB_FUNCTION BITS bits_of(REAL real) { return KB_BIT_CAST(BITS, real); }
+KB_FUNCTION REAL real_of(BITS bits) { return KB_BIT_CAST(REAL, bits); }
+#else
 typedef union { REAL real; BITS bits; } Pun;
+KB_FUNCTION BITS bits_of(REAL real) { Pun pun; pun.real = real; return pun.bits; }
+KB_FUNCTION REAL real_of(BITS bits) { Pun pun; pun.bits = bits; return pun.real; }
+#endif
 
-KB_FUNCTION REAL power_of_two(int biased)
-{
-    Pun pun;
-    pun.bits = (BITS)biased << FRACTION;
-    return pun.real;
-}
+KB_FUNCTION REAL power_of_two(int biased) { return real_of((BITS)biased << FRACTION); }
 
 KB_FUNCTION void add_to(KB_GLOBAL kb_uint32* words, kb_size cell, REAL term, int pass)
 {
-    Pun pun;
-    pun.real = term;
-    const int negative = (int)(pun.bits >> (8 * sizeof(BITS) - 1));
-    const kb_uint32 stored = (kb_uint32)(pun.bits >> FRACTION) & MOST_EXPONENT, exponent = stored ? stored : 1u;
-    const kb_uint64 fraction = pun.bits & (((BITS)1 << FRACTION) - 1);
+    const BITS bits = bits_of(term);
+    const int negative = (int)(bits >> (8 * sizeof(BITS) - 1));
+    const kb_uint32 stored = (kb_uint32)(bits >> FRACTION) & MOST_EXPONENT, exponent = stored ? stored : 1u;
+    const kb_uint64 fraction = bits & (((BITS)1 << FRACTION) - 1);
     if (stored == MOST_EXPONENT) {
         if (pass == 0) KB_ATOMIC_OR(words[6 * cell + 5], fraction ? 4u : 1u << negative);
         return;
