@@ -6,6 +6,7 @@ one on any operands, so terms nest.
 
 import functools
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,8 @@ from kernelbay_portable.source import C_TYPES, DType, lanes_of, literal, read, r
 MOST_STEPS = 1000
 _BOOL = np.dtype(bool)
 _FILES = {"f": "functions/real.h", "c": "functions/complex.h"}
+# A function that is named by F, on one line or with its braces on lines of their own.
+_DEFINITION = re.compile(r"^(KB_FUNCTION \S+ F\((\w+)\)\((?:.*\}\n|.*\n\{\n(?:.*\n)*?\}\n))", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -171,6 +174,19 @@ def functions(
         if vectors_for and dtype.kind == "f":
             parts.append(_functions(family, dtype, lanes_of(vectors_for, dtype)))
     return "".join(parts)
+
+
+def without_unused_functions(source: str) -> str:
+    """Blank the ops that a source never calls. Checking them took a third of Slang's time to read it."""
+    parts = _DEFINITION.split(source)
+    others, definitions, names = parts[::3], parts[1::3], parts[2::3]
+    callers = "".join(others)
+    for k in reversed(range(len(names))):  # a function calls only earlier ones
+        if re.search(rf"\({names[k]}\)|\b{names[k]}_(bool|u?int|float|complex)", callers):
+            callers += definitions[k]
+        else:
+            definitions[k] = "\n" * definitions[k].count("\n")
+    return "".join(itertools.chain(*zip(others, [*definitions, ""], strict=True)))
 
 
 def vector_types(dtype: DType, lanes: int) -> tuple[str, str]:

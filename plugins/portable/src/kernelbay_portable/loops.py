@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from kernelbay.plugin import Capabilities
-from kernelbay_portable.expressions import Expression, functions
+from kernelbay_portable.expressions import Expression, functions, without_unused_functions
 from kernelbay_portable.source import C_TYPES, axes, instantiate, lanes_of, make_source, read, scalar_dtype
 
 # Loads that a GPU thread has in flight: the customary figure, not yet timed on one.
@@ -28,7 +28,8 @@ class Form(NamedTuple):
 
 @functools.lru_cache(256)
 def threads_source(expression: Expression, form: Form) -> str:
-    return _preamble([expression], form) + _loop("elementwise_threads.c", expression, form, ITEMS=ITEMS)
+    loop = _loop("elementwise_threads.c", expression, form, ITEMS=ITEMS)
+    return without_unused_functions(_preamble([expression], form) + loop)
 
 
 @functools.lru_cache(64)
