@@ -9,6 +9,7 @@ METADATA := requirements/constraints.txt $(wildcard core/pyproject.toml plugins/
 # The plugin behind each backend that `make demo EXTRAS=...` can add. The names are those of hatch_build.py.
 EXTRA_opencl := opencl
 EXTRA_pocl := opencl[pocl]
+EXTRA_vulkan := vulkan
 EXTRA_cuda12 := cuda[cuda12]
 EXTRA_cuda13 := cuda[cuda13]
 EXTRA_rocm := cuda[rocm]
@@ -20,7 +21,12 @@ QUICK_TESTS := tests/bridges/test_acceleration.py tests/cli/test_run.py tests/nd
 	tests/registry/test_devices.py tests/runtime/test_life_cycle.py tests/scheduling
 QUICK_VENV = .venv-$(shell $(PYTHON) -c "import sys; print(sys.implementation.cache_tag)")
 
-.PHONY: demo test test-quick test-peers test-slow test-exhaustive test-hiprtc test-cuda12 test-gpu lint bench bench-gpu clean
+# lavapipe runs Vulkan on the CPU. It and slangpy stay in a folder of their own, so that no other target sees them.
+VULKAN ?= $(abspath $(VENV))/vulkan
+ON_LAVAPIPE = PATH="$$PATH:$(VULKAN)/bin" LD_LIBRARY_PATH=$(VULKAN)/lib PYTHONPATH=$(VULKAN)/python \
+	VK_DRIVER_FILES=$(VULKAN)/share/vulkan/icd.d $(BIN)/python scripts/from-source
+
+.PHONY: demo test test-quick test-peers test-slow test-exhaustive test-hiprtc test-cuda12 test-vulkan test-gpu lint bench bench-vulkan bench-gpu clean
 
 demo: $(VENV)/.demo $(addprefix $(VENV)/.extra-,$(EXTRAS))
 	@$(BIN)/python examples/demo.py $(if $(IMAGE),"$(IMAGE)")
@@ -43,7 +49,7 @@ test-slow: $(VENV)/.test
 # The tests that take a sample, with everything instead. They are those that use support.sampling.
 test-exhaustive: $(VENV)/.test
 	EXHAUSTIVE=1 $(PYTEST) --timeout 0 -m "not peers and not gpu" tests/cuda/test_sanitizers.py \
-		$(shell grep -rl --include "test_*.py" support.sampling tests)
+		$(shell grep -rl --include "test_*.py" --exclude-dir vulkan support.sampling tests)
 
 test-hiprtc: $(VENV)/.test $(VENV)/rocm/lib/libhiprtc.so
 	ROCM_HOME=$(abspath $(VENV))/rocm $(BIN)/python -m pytest $(PYTEST_ARGS) -m hiprtc tests/cuda/test_hiprtc.py
@@ -54,14 +60,20 @@ test-cuda12:
 	CUDA_ON_HOST_MEMORY=134217728 $(VENV)/cuda12/bin/python tests/cuda-on-host -m pytest $(PYTEST_ARGS) \
 		-m "not slow" tests/cuda/emulated/machine.py tests/cuda/emulated/waits.py tests/cuda/test_libraries.py
 
+test-vulkan: $(VENV)/.test $(VULKAN)/.ready
+	$(subst $(BIN)/python,$(ON_LAVAPIPE),$(PYTEST)) $(if $(EXHAUSTIVE),--timeout 0) tests/vulkan
+
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	PYTHONPATH=plugins/vulkan/src $(BIN)/lint-imports
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/$(or $(NAME),ops).py $(ARGS)
+
+bench-vulkan: $(VENV)/.test $(VULKAN)/.ready
+	$(ON_LAVAPIPE) benchmarks/vulkan_kernels.py
 
 # These two use the active environment's Python and download nothing.
 test-gpu:
@@ -82,7 +94,7 @@ $(VENV)/.demo: requirements/demo.txt $(METADATA) | $(BIN)/python
 	touch $@
 
 $(VENV)/.extra-%: $(VENV)/.demo
-	$(if $(EXTRA_$*),,$(error EXTRAS takes opencl, pocl, cuda12, cuda13 or rocm, not $*))
+	$(if $(EXTRA_$*),,$(error EXTRAS takes opencl, pocl, vulkan, cuda12, cuda13 or rocm, not $*))
 	$(INSTALL) -e ./plugins/portable -e "./plugins/$(EXTRA_$*)"
 	touch $@
 
@@ -100,6 +112,12 @@ $(VENV)/rocm/lib/libhiprtc.so:
 
 $(VENV)/.bench: requirements/bench.txt $(VENV)/.peers
 	$(INSTALL) -r $<
+	touch $@
+
+$(VULKAN)/.ready: | $(BIN)/python
+	micromamba create --quiet --yes --prefix $(VULKAN) --override-channels --channel conda-forge \
+		mesa-lavapipe=26.2 libvulkan-loader libvulkan-headers spirv-tools vulkan-validation-layers
+	$(INSTALL) --no-deps --target $(VULKAN)/python slangpy typing_extensions
 	touch $@
 
 $(VENV)/.peers $(VENV)/.lint: $(VENV)/.%: requirements/%.txt $(VENV)/.test

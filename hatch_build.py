@@ -14,6 +14,7 @@ REQUIRED = ["core", "cpu", "portable", "ndimage", "array-api"]
 EXTRAS = {
     "opencl": ["portable", "opencl"],
     "pocl": ["portable", "opencl[pocl]"],
+    "vulkan": ["portable", "vulkan"],
     "cuda12": ["portable", "cuda[cuda12]"],
     "cuda13": ["portable", "cuda[cuda13]"],
     "rocm": ["portable", "cuda[rocm]"],

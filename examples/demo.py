@@ -16,9 +16,10 @@ SCRIPT = Path(__file__).with_name("find_spots.py")
 
 
 def why_no_gpu():
-    if any(backend.name in ("cuda", "opencl") for backend in kb.backends()):
+    if any(backend.name in ("cuda", "opencl", "vulkan") for backend in kb.backends()):
         return "No GPU was found. `.venv/bin/kernelbay doctor` says what is missing."
-    return "No GPU backend is installed. Add one with `make demo EXTRAS=opencl` (or cuda13, cuda12, rocm)."
+    others = "vulkan, cuda13, cuda12, rocm"
+    return f"No GPU backend is installed. Add one with `make demo EXTRAS=opencl` (or {others})."
 
 
 def results_of(launcher, pictures, **variables):

@@ -51,7 +51,9 @@ class Environment:
         parts = {f"kernelbay-{name}" for name in ("core", "cpu", "ndimage", "array-api")}
         assert {"kernelbay", *parts} <= set(installed)
         assert not [
-            name for name in installed if any(word in name for word in ("cuda", "cupy", "nvidia", "opencl"))
+            name
+            for name in installed
+            if any(word in name for word in ("cuda", "cupy", "nvidia", "opencl", "slang"))
         ]
         assert "cpu:0" in self.run(self.python.with_name("kernelbay"))
         (self.folder / "script.py").write_text(UNCHANGED_SCRIPT)
@@ -134,7 +136,12 @@ def test_the_core_alone_says_what_to_install(wheels, tmp_path):
 
 @pytest.mark.parametrize(
     ("needed", "finding"),
-    [(["portable", "opencl"], "opencl 0"), (["portable", "cuda"], "CuPy"), (["dask"], "dask 0")],
+    [
+        (["portable", "opencl"], "opencl 0"),
+        (["portable", "vulkan"], "vulkan 0"),
+        (["portable", "cuda"], "CuPy"),
+        (["dask"], "dask 0"),
+    ],
 )
 def test_each_plugin_loads_with_only_its_declared_dependencies(wheels, tmp_path, needed, finding):
     fresh = Environment(tmp_path)
