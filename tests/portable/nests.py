@@ -63,11 +63,11 @@ def assert_same(got, expected, rtol):
             np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
-def softmax(rng, shape, order=(0, 1)):
+def softmax(rng, shape, order=(0, 1), unit=1 / 256):
     """A softmax of scaled values, with each row's `argmin` and the logarithm of its sum."""
     nest = Nest(shape, 1)
-    x = nest.read(lambda size: rng.integers(0, 999, size).astype(np.float32) / 256, order)
-    scale = nest.read(lambda size: np.full(size, 0.5, np.float32), ())
+    x = nest.read(lambda size: rng.integers(0, 999, size).astype(np.float32) * unit, order)
+    scale = nest.read(lambda size: np.full(size, 0.3, np.float32), ())
     scaled = nest.step("multiply", x, scale)
     weights = nest.step("exp", nest.step("subtract", scaled, nest.step("max", scaled)))
     total = nest.step("sum", weights)
@@ -139,6 +139,8 @@ def check(device, rng):
     """Small calls that reach each way of launching, for Oclgrind, the CUDA harness and real cards."""
     for shape, order in ((3, 37), (0, 1)), ((19, 3), (0, 1)):
         softmax(rng, shape, order).check(device, 1e-5)
+    # If the product were fused with the subtraction, its rounding error would overflow in `exp`.
+    softmax(rng, (3, 37), unit=1e12).check(device, 1e-5)
     checks = FUSED_LOOPS.checks()
     for case in checks.cases(rng, np.dtype(np.uint8)):
         signature, operands = bind(checks.function, case.args, case.options)

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from kernelbay.plugin import Capabilities
-from kernelbay_portable.expressions import families_of, functions, step_term
+from kernelbay_portable.expressions import families_of, functions, step_term, term
 from kernelbay_portable.nests.forms import Form
 from kernelbay_portable.source import C_TYPES, make_source, read, scalar_dtype
 
 NAME = "kb_fused_loops"
+_SUMS = ("add", "subtract")
 
 
 def kernel_source(
@@ -102,7 +103,10 @@ def compute(form: Form, values: Iterable[int], lane_axis: int | None = None) -> 
 
 def _expression(form: Form, value: int, lane_axis: int | None) -> str:
     if value >= len(form.reads):
-        return step_term(form.step_of(value), form.dtypes)
+        step = form.step_of(value)
+        if form.style == "threads" and step.op in _SUMS and step.dtype.kind == "f":
+            return term(step.op, (step.dtype,) * 3, [_rounded(form, k) for k in step.operands])
+        return step_term(step, form.dtypes)
     dtype, role = form.operands[k := form.reads[value].operand]
     if role != "scalar":
         code = _element(form, value, lane_axis)
@@ -111,6 +115,16 @@ def _expression(form: Form, value: int, lane_axis: int | None) -> str:
     else:
         code = f"({C_TYPES[dtype.name]})value_{k}"
     return f"(kb_uint8)({code} != 0)" if dtype.kind == "b" else code  # any byte but 0 is true, as in NumPy
+
+
+def _rounded(form: Form, value: int) -> str:
+    """Return a float in such a way that a GPU's compiler can't fuse its last product with a sum.
+
+    Otherwise `x * s - max(x * s)` would be a rounding error at the maximum, which `exp` can blow up. The
+    compiler can't know that the argument `one` is 1, so it fuses that product instead, which is exact.
+    """
+    may_be_product = form.operands_of(value) and form.step_of(value).op not in _SUMS
+    return f"v{value} * ({C_TYPES[form.dtypes[value].name]})one" if may_be_product else f"v{value}"
 
 
 def stores(form: Form, *, at_points: bool, lane_axis: int | None = None) -> tuple[list[int], list[str]]:

@@ -1,4 +1,4 @@
-"""Parts a loop nest into its form, which a kernel is compiled for, and the numbers that are its arguments."""
+"""Splits a loop nest into the form that a kernel is compiled for, and the numbers that are its arguments."""
 
 import itertools
 import math
@@ -145,7 +145,7 @@ class Piece(NamedTuple):
         return across < along
 
     def layout(self) -> list[int]:
-        """Return the arguments that `code.parameters` declares after the operands."""
+        """Return the arguments that a kernel takes after its operands and scratch memory."""
         by_walk = {slot.walk: own for slot, own in zip(self.form.slots, self.strides, strict=True)}
         strides = [
             by_walk[k][axis]

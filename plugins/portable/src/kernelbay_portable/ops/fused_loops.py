@@ -1,4 +1,4 @@
-"""Loop nests: how the kernels that `nests/` generates are launched. `nests/nest.h` explains the stages."""
+"""Loop nests: how the kernels that `nests/` generates are launched. `nest.h` explains the stages."""
 
 import math
 from collections.abc import Sequence
@@ -26,8 +26,8 @@ _POINTS_IN_A_TEAM = 4
 _POINTS_IN_A_PART = 32
 # This many tasks keep the cores of a large CPU busy.
 _BUSY_TASKS = 64
-# The scratch memory takes 2 arguments, and the longest `SCHEDULE` has 8.
-_FOR_ROWS, _FOR_POINTS = 10, 3
+# The scratch memory takes 2 arguments, and the longest `SCHEDULE` has 9 with rows and 3 without.
+_FOR_ROWS, _FOR_POINTS = 11, 3
 
 
 class _Schedule(NamedTuple):
@@ -114,7 +114,8 @@ class FusedLoops(Kernel):
             spacing = min(spacing, function.block_size)  # a kernel may allow fewer threads than its device
             team = min(team, function.block_size // spacing)
             groups = pieces(piece.rows, function.block_size // team)
-            ending = [np.int32(team), np.int32(spacing)] if form.row_axes else []
+            teams = [np.int32(team), np.int32(spacing)] if form.row_axes else []
+            ending = [*teams, np.float32(1)]
         else:
             function = compile_function(runtime, wide_source(form, self.capabilities), NAME, max_block_size=1)
             tasks, lanes = _tasks(piece)
