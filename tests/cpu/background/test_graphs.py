@@ -7,6 +7,7 @@ import pytest
 
 import kernelbay as kb
 from kernelbay_cpu.background import launch
+from kernelbay_cpu.compiler import jit
 from kernelbay_cpu.compiler.source import Variant
 
 CPU_UNNAMED = "auto,!opencl,!cuda"
@@ -64,3 +65,13 @@ def test_a_graph_on_a_named_cpu_waits_for_its_kernels(queued):
     with pytest.raises(Compiled):
         kb.fuse(function)(*arguments(400), device="cpu")
     assert not queued
+
+
+def test_the_call_that_finds_numba_broken_runs_its_ops_one_by_one(monkeypatch):
+    monkeypatch.setattr(Variant, "load", lambda self: None)
+    monkeypatch.setattr(jit, "_found", None)
+    monkeypatch.setattr(jit, "_numba_problem", lambda: jit.Problem("it is broken", None))
+    with kb.profile() as profile:
+        result = kb.fuse(function)(*arguments(9), device="cpu")
+    np.testing.assert_allclose(result, reference(*arguments(9)))
+    assert "tanh" in [event.name for event in profile.events]

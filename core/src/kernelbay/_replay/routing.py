@@ -31,11 +31,13 @@ _graphs: "weakref.WeakKeyDictionary[Graph, _Routing]" = weakref.WeakKeyDictionar
 _found: "weakref.WeakKeyDictionary[_Routing, dict[Hashable, Kernel | str]]" = weakref.WeakKeyDictionary()
 
 
-@when_stale
 def _forget_routes() -> None:
     # A new dict rather than clear(), so that a route being found right now goes into the old one.
     global _found
     _found = weakref.WeakKeyDictionary()
+
+
+when_stale(_forget_routes)
 
 
 def routing_of(graph: Graph) -> WholeGraph:
