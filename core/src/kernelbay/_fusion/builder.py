@@ -65,12 +65,14 @@ class Builder:
         size = math.prod(shape)
         if isinstance(x, Fill):
             return fill(x.number, size)
-        shape, (strides,) = merge_axes(shape, [strides])
-        if size == x.size and not offset and (size == 1 or strides == (1,)):
-            return x
-        if isinstance(x, View) and (composed := _through(x, (offset, *strides), shape)):
+        while True:
+            shape, (strides,) = merge_axes(shape, [strides])
+            if size == x.size and not offset and (size == 1 or strides == (1,)):
+                return x
+            if not (isinstance(x, View) and (composed := _through(x, (offset, *strides), shape))):
+                break
             shape, index = composed
-            return self.view(x.operands[0], shape, index[0], index[1:])
+            x, offset, strides = x.operands[0], index[0], index[1:]
         if isinstance(x, Given) and x.data is not None and not any(strides):
             return fill(x.data.flat[offset], size)
         repeats = size > 1 and 0 in strides

@@ -31,6 +31,9 @@ from kernelbay._graph.nodes import ancestors
 
 _TRIVIAL_COST = READ_COST + 2
 """So little work, such as a cast, is done again at each point of a broadcast, which spares a launch."""
+_MOST_STRETCH = 2
+"""How many times its limits a nest may grow. A cheap value needs a bound too, since its cost assumes that
+others are stored, and they are not if only a few of their elements are wanted."""
 
 
 class Limits(NamedTuple):
@@ -176,8 +179,11 @@ class _Storing:
             for domain in user.domains
             if value in domain.wanted
         ]
-        if cost > STORING_COST and any(
-            domain.steps + len(indices) > self.limits.steps or domain.reads > self.limits.reads
+        # A cheap value is not worth a launch, and a broadcast may be huge, so a nest stretches for those.
+        stretch = _MOST_STRETCH if cost <= STORING_COST or value.is_broadcast else 1
+        if any(
+            domain.steps + len(indices) > stretch * self.limits.steps
+            or domain.reads > stretch * self.limits.reads
             for domain, indices in uses
         ):
             return True
