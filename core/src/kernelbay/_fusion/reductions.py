@@ -11,7 +11,7 @@ from kernelbay._contract.layout import Axes, broadcast_strides
 from kernelbay._contract.structure import Reduction
 from kernelbay._fusion.builder import Builder, fill
 from kernelbay._fusion.support import Support
-from kernelbay._fusion.values import SHORT, Reduce, Value
+from kernelbay._fusion.values import SHORT, Map, Reduce, Value
 
 _STEPS: dict[np.ufunc, str] = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}
 _OF_BOOLS: dict[np.ufunc, str] = dict.fromkeys((np.logical_or, np.maximum, np.add), "max")
@@ -65,14 +65,22 @@ def lower_reduction(builder: Builder, call: Call, step: str, dtype: DType, x: Va
 
 
 def lower_product(builder: Builder, call: Call, operands: list[Value], support: Support) -> Value | None:
-    """Write dot products, and products with a tiny matrix, as sums. Larger ones have faster kernels."""
+    """Write as sums the products that matmul's own kernel would do no faster.
+
+    They are dot products, those with a tiny matrix, and those of a matrix of pairs with a few vectors, for
+    which that matrix then need not be stored.
+    """
     (a, b), dtype = call.inputs, call.outputs[0].dtype
     (m, k), n = a.shape[-2:], b.shape[-1]
-    is_small = k > 0 and (m == n == 1 or max(k, min(m, n)) <= SHORT)
+    is_small = m == n == 1 or max(k, min(m, n)) <= SHORT
+    reduces_pairs = any(
+        isinstance(x, Map) and x.is_broadcast and vectors <= SHORT < own
+        for x, own, vectors in zip(operands, (m, n), (n, m), strict=True)
+    )
     needed = (
         support.has_step(step, (dtype,) * n, dtype) for step, n in (("multiply", 2), ("add", 2), ("sum", 1))
     )
-    if not is_small or dtype.char in "?e" or not all(needed):
+    if not (k and (is_small or reduces_pairs)) or dtype.char in "?e" or not all(needed):
         return None
     shape = (*call.options["batch"], m, k, n)
     own = (*a.shape, 1), (*b.shape[:-2], 1, k, n)

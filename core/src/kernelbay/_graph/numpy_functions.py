@@ -222,7 +222,8 @@ def _fill_diagonal(a: Any, val: Any) -> None:
     if a.ndim != 2 or np.ndim(val):
         refuse("fill a diagonal with several values, or of other than a matrix", "Use where and eye.")
     rows, columns = a.shape
-    a[_arange(rows)[:, None] == _arange(columns)] = val
+    # As an index, a mask that doesn't depend on the arguments would be computed now, and kept.
+    a[...] = named("where", _arange(rows)[:, None] == _arange(columns), current().lift(val, a.dtype), a)
 
 
 def _diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
