@@ -180,6 +180,25 @@ def test_a_broadcast_that_is_reduced_both_ways_is_computed_twice():
     assert largest_written(checked(both_ways, 30, 40)) == 40
 
 
+@pytest.mark.parametrize(("vectors", "is_fused"), [((), True), ((4,), True), ((5,), False)])
+def test_a_matrix_of_pairs_is_not_stored_for_its_product_with_a_few_vectors(vectors, is_fused):
+    def smoothed(xp, x, y, left, right):
+        weights = xp.exp(-((x[:, None] - y) ** 2))
+        return left @ weights, weights @ right
+
+    found = checked(smoothed, 30, 40, (*vectors, 30), (40, *vectors))
+    assert (largest_written(found) < 30 * 40) == ("matmul" not in ops_of(found)) == is_fused
+
+
+def test_pairs_are_not_stored_to_fill_their_diagonal():
+    def potential(xp, x):
+        distances = xp.abs(x[:, None] - x)
+        np.fill_diagonal(distances, np.inf)
+        return xp.sum(1 / distances)
+
+    assert max(buffer.size for buffer in checked(potential, 30).buffers) == 30
+
+
 def test_costly_work_on_a_small_operand_is_not_repeated_along_a_broadcast():
     found = checked(lambda xp, x, rate: x * xp.exp(rate), (30, 40), 40)
     assert [nest.shape for nest in nests_of(found)] == [(40,), (30, 40)]
@@ -221,6 +240,30 @@ def test_the_work_of_chained_stencils_grows_with_their_number(step):
         return sum(max(len(nest.steps) for nest in task.call.options["nests"]) for task in found.tasks)
 
     assert most_steps(checked(chain, (40, 30))) <= 12 * 3 * most_steps(checked(step, (40, 30)))
+
+
+@pytest.mark.parametrize("key", [(20, 15), 20])
+def test_nests_stay_small_if_only_a_few_points_of_chained_stencils_are_wanted(key):
+    def probe(xp, u):
+        for _ in range(8):
+            u = heat(xp, u)
+        return u[key]
+
+    assert max(len(nest.steps) for nest in nests_of(checked(probe, (40, 30)))) < 350
+
+
+def test_a_tree_of_cheap_steps_gives_nests_with_few_reads():
+    def pairwise(xp, x):
+        return x[0] if len(x) == 1 else pairwise(xp, x[::2]) + pairwise(xp, x[1::2])
+
+    def by_levels(xp, x):
+        terms = list(x)
+        while len(terms) > 1:
+            terms = [a + b for a, b in zip(terms[::2], terms[1::2], strict=True)]
+        return terms[0]
+
+    for function in (pairwise, by_levels):
+        assert max(len(nest.reads) for nest in nests_of(checked(function, (128, 9)))) < 100
 
 
 def test_a_cheap_stencil_of_a_stored_value_is_not_stored_too():
@@ -346,3 +389,12 @@ def test_a_long_function_needs_no_deep_stack_and_gives_small_nests():
     found = checked(long, 9)
     assert max(len(nest.steps) for nest in nests_of(found)) < 200
     assert len(found.tasks) < sys.getrecursionlimit() / 50
+
+
+def test_a_long_chain_of_views_needs_no_deep_stack():
+    def shuffled(xp, x):
+        for turn in range(sys.getrecursionlimit()):
+            x = xp.reshape(x, (6, 35) if turn % 2 else (15, 14)).T
+        return x[3, 2]
+
+    assert ops_of(checked(shuffled, 210)) == [COPY]

@@ -44,7 +44,7 @@ class Program(NamedTuple):
 
 
 def _evaluate(line, xp, values):
-    result = eval(line, {"xp": xp, "v": values, "s": np.s_, "assigned": _assigned})
+    result = eval(line, {"xp": xp, "v": values, "s": np.s_, **_HELPERS})
     return np.asarray(result) if xp is np else result
 
 
@@ -55,8 +55,27 @@ def _assigned(x, *changes):
     return x
 
 
-def random_program(seed, most_lines=16, dtypes=DTYPES):
-    return _Writer(seed, dtypes).write(most_lines)
+def _changed_through_a_view(x, order):
+    view = x.copy().transpose(order)
+    view[::-1][:2] = view[:2] * view[:2]
+    view[..., ::2] += view[..., ::2]
+    return view
+
+
+def _with_rows_swapped(x):
+    x = x.copy()
+    for turn in range(10):
+        a, b = turn % len(x), (3 * turn + 1) % len(x)
+        x[a], x[b] = x[b].copy(), x[a].copy()
+    return x
+
+
+_HELPERS = {"assigned": _assigned, "changed": _changed_through_a_view, "swapped": _with_rows_swapped}
+
+
+def random_program(seed, most_lines=16, dtypes=DTYPES, unusual=False):
+    """`unusual` adds rarer views and assignments, and ops that are not fused."""
+    return _Writer(seed, dtypes).write(most_lines, unusual)
 
 
 class _Writer:
@@ -76,7 +95,7 @@ class _Writer:
             own = [0, *own[1:]] if self.random.random() < 0.02 else own
             self.values.append(np.asarray(numbers.integers(-3, 5, own)).astype(pick(dtypes)))
 
-    def write(self, most_lines):
+    def write(self, most_lines, unusual):
         inputs, lines, unused = list(self.values), [], set()
         kinds = [self.binary, self.reduction, self.window] * 3 + [
             self.unary,
@@ -85,6 +104,7 @@ class _Writer:
         ] * 2
         kinds += [self.cast, self.reshape, self.transpose, self.outer, self.assignment, self.assignment]
         kinds += [self.concatenation, self.stack, self.roll, self.product, self.choice, self.many_assignments]
+        kinds += [self.unusual] * (20 * unusual)
         count = self.random.randint(2, most_lines)
         while len(lines) < count:
             self.used, self.rounds = [], False
@@ -249,3 +269,26 @@ class _Writer:
         a, x = self.pick(lambda x: x.ndim and x.dtype.kind in "fi")
         b, y = self.pick(lambda y: y.dtype == x.dtype and x.shape[-1] in y.shape[-2:])
         return f"{a} @ {b}.mT" if y.ndim > 1 and y.shape[-1] == x.shape[-1] else f"{a} @ {b}"
+
+    def unusual(self):
+        (a, x), pick = self.pick(lambda x: x.ndim and x.size), self.random.choice
+        axis = self.axis(x)
+        return pick(
+            (
+                f"xp.broadcast_to({a}, {(pick((2, 3, 7)), *x.shape)})",
+                f"xp.full({x.shape}, {pick((0, 1, 7))}, dtype={a}.dtype)",
+                f"xp.reshape(xp.arange({x.size}), {x.shape}) % 5 + {a}",
+                f"{a}[..., None] * xp.asarray({[2, -1, 0, 1, 3][: pick((2, 3, 5))]})",
+                f"{a}[{', '.join(pick(('::-2', '::3', '-2::-1', ':', 'None, :')) for _ in x.shape)}]",
+                f"xp.reshape({a}, (-1,))[{pick((0, 1))} :: {x.shape[-1] + 1}]",
+                f"xp.tile({a}, {tuple(pick((1, 2, 3)) for _ in x.shape)})",
+                f"xp.repeat({a}, {pick((2, 5))}, axis={axis})",
+                f"xp.pad({a}, {pick((1, (0, 3)))}, mode={pick(('constant', 'edge', 'wrap', 'reflect'))!r})",
+                f"xp.concat([{a}] * {pick((5, 17))}, axis={axis})",
+                f"xp.cumulative_sum({a}, axis={axis})",
+                f"xp.sort({a}, axis={axis})",
+                f"xp.take({a}, xp.asarray({self.random.choices(range(x.shape[axis]), k=5)}), axis={axis})",
+                f"changed({a}, {tuple(self.random.sample(range(x.ndim), x.ndim))})",
+                f"swapped({a})",
+            )
+        )
