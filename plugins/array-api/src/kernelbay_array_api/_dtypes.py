@@ -49,7 +49,7 @@ class IntegerInfo:
 
 
 def _dtype_of(x: Any) -> DType:
-    return x.dtype if isinstance(x, (*ARRAY_TYPES, np.ndarray, np.generic)) else as_dtype(x)
+    return x.dtype if isinstance(x, (ARRAY_TYPES, np.ndarray, np.generic)) else as_dtype(x)
 
 
 @public

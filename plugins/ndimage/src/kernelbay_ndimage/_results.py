@@ -20,5 +20,5 @@ def deliver(result: Any, output: Any) -> Any:
     if isinstance(out, np.ndarray):
         np.copyto(out, np.asarray(result), casting="unsafe")
     else:
-        out[...] = result.astype(out.dtype) if isinstance(result, (np.ndarray, *ARRAY_TYPES)) else result
+        out[...] = result.astype(out.dtype) if isinstance(result, (np.ndarray, ARRAY_TYPES)) else result
     return out

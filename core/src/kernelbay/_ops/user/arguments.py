@@ -49,7 +49,7 @@ def split(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[list[Any], A
     positional = tuple([_Place.ARRAY if _is_operand(x) else x for x in args])
     arrays = [x for x in args if _is_operand(x)]
     for name, x in keywords.items():
-        if isinstance(x, (np.ndarray, *ARRAY_TYPES)):
+        if isinstance(x, (np.ndarray, ARRAY_TYPES)):
             arrays.append(x)
             keywords[name] = _Place.ARRAY
     return arrays, Arguments(positional, keywords)

@@ -98,7 +98,7 @@ def linspace(
 
 
 def _number(value: Any) -> Any:
-    if isinstance(value, (np.generic, np.ndarray, *ARRAY_TYPES)):
+    if isinstance(value, (np.generic, np.ndarray, ARRAY_TYPES)):
         value = value.item()
     if not isinstance(value, int | float | complex):
         raise TypeError(f"the bounds and the step of a range must be numbers, not {type(value).__name__}")

@@ -96,7 +96,7 @@ def _results(
     *given: Any,
 ) -> Any:
     """Check the arrays for distances and indices, run the op, and return what has no array."""
-    arrays = [x if isinstance(x, (np.ndarray, *ARRAY_TYPES)) else None for x in given]
+    arrays = [x if isinstance(x, (np.ndarray, ARRAY_TYPES)) else None for x in given]
     if not any(wanted):
         raise RuntimeError("at least one of return_distances/return_indices must be True")
     specs = ("distances", shape, dtype), ("indices", (len(shape), *shape), np.int32)

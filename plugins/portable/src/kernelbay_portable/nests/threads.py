@@ -45,7 +45,7 @@ def _shared_names(reducers: Sequence[Reducer]) -> dict[str, str]:
 
 
 def _shared_arrays(form: Form) -> dict[str, str]:
-    arrays = {}
+    arrays: dict[str, str] = {}
     for sweep in range(form.sweeps):
         names = _shared_names(reducers := reducers_of(form, sweep))
         arrays |= {names[field]: c_type for reducer in reducers for field, c_type in reducer.fields.items()}
