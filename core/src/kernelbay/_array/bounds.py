@@ -10,6 +10,7 @@ from kernelbay._base.dtypes import HostArray
 from kernelbay._contract.ops import CATALOG
 from kernelbay._dispatch.apply import apply
 from kernelbay._execution.operands import ArrayBase
+from kernelbay._registry.routes import is_host
 
 Bounds = tuple[int, int]
 
@@ -44,15 +45,19 @@ def check_index(index: int, length: int, axis: int | None) -> None:
 
 def _extremes(indices: Any) -> Bounds:
     if not isinstance(indices, np.ndarray):
-        reducible = indices.nbytes > _CHECKED_ON_HOST and all(
-            indices.device.supports(name, indices.dtype) for name in ("min", "max")
-        )
-        if reducible:
+        if indices.nbytes > _CHECKED_ON_HOST and _has_extremes(indices):
             options = {"axis": None, "keepdims": False}
             least, most = (apply(CATALOG[name], (indices,), options) for name in ("min", "max"))
             return int(least), int(most)
         indices = indices.numpy()
     return int(indices.min()), int(indices.max())
+
+
+def _has_extremes(indices: Any) -> bool:
+    """The host isn't asked, because asking a device what it supports starts discovery."""
+    return is_host(indices._storage.session.record) or all(
+        indices.device.supports(name, indices.dtype) for name in ("min", "max")
+    )
 
 
 def index_bounds(indices: Any, length: int, measure: Callable[[Any], Bounds]) -> Bounds:
