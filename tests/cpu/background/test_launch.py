@@ -1,6 +1,7 @@
 """When a stand-in answers, and how the kernel takes over. The test itself plays the child."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -30,6 +31,20 @@ def test_the_host_version_answers_until_the_kernel_arrives(bench, queued, asks):
     variant.compile()
     variant.compiled = None  # it is in the cache alone, as a child leaves it
     assert [bench.added(asks=asks) for _ in range(2)] == [KERNEL] * 2
+
+
+def test_calls_that_wait_for_one_kernel_check_its_job_once_and_still_see_it_arrive(
+    bench, queued, monkeypatch
+):
+    now = 1.0
+    monkeypatch.setattr(launch, "time", SimpleNamespace(monotonic=lambda: now, perf_counter=lambda: now))
+    monkeypatch.setattr(launch, "_POLL_SECONDS", 1)
+    for now, checks in (1.0, 1), (3.0, 1), (2.0 + launch._POLLS_A_CHECK, 2):  # noqa: B007 (the clock reads it)
+        assert (bench.added(), len(queued)) == (HOST, checks)
+    queued[0].compile()
+    queued[0].compiled = None
+    now += 2
+    assert bench.added() == KERNEL
 
 
 def test_once_the_kernel_has_taken_over_a_call_runs_none_of_the_switch(bench, queued, monkeypatch):

@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import math
+import os
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,9 +37,14 @@ _POLL_SECONDS = 0.02
 # A loop may hold dozens of small calls that each look, which tripled the time of a logistic regression. So a
 # small call pauses four times as long each time, up to this factor.
 _LONGEST_PAUSE = 32
+# Many calls wait for one kernel. Checking its job for each of them took a quarter of a logistic regression's
+# time, so for this many polls after one has, the others only look whether its file is there.
+_POLLS_A_CHECK = 32
 
 _total_cost = 0.0
 _costs: defaultdict[Variant, float] = defaultdict(float)
+_queued: dict[Variant, tuple[float, Path]] = {}
+"""Of each kernel that the child has to compile, when its job was last checked, and its file."""
 
 
 def _stand_in_seconds(call: Call, flops: float, *, built_in: bool) -> float:
@@ -50,6 +57,13 @@ def is_large(call: Call, flops: float, *, built_in: bool) -> bool:
 
 def may_load(large: bool) -> bool:
     return large or _total_cost >= _LOAD_SECONDS or "llvmlite.binding" in sys.modules
+
+
+def _is_still_queued(variant: Variant) -> bool:
+    if variant not in _queued:
+        return False
+    checked, path = _queued[variant]
+    return time.monotonic() - checked < _POLLS_A_CHECK * _POLL_SECONDS and not os.path.exists(path)
 
 
 class Attempt:
@@ -70,7 +84,9 @@ class Attempt:
 
     def supply(self, variant: Variant) -> Compiled | None:
         self.requests += 1
-        kernel = variant.load() if may_load(self._large) else variant.compiled
+        kernel = variant.compiled
+        if kernel is None and may_load(self._large) and not _is_still_queued(variant):
+            kernel = variant.load()
         if kernel is None and variant not in self.missing:
             self.missing += (variant,)
         return kernel
@@ -182,13 +198,17 @@ class PendingLaunch:
 
     def _obtain(self, variant: Variant) -> bool:
         """Load a kernel, or else see that it gets compiled. Returns whether it is in memory."""
+        if variant.compiled is None and _is_still_queued(variant):
+            return False
         if variant.load() if may_load(self._large) else variant.compiled:
             return True
         if not (self._large or _total_cost >= _LOAD_SECONDS) or jit.known_problem(wanted=True):
             return False
         from kernelbay_cpu.background import jobs  # a process that finds all its kernels needs none of it
 
-        if _costs[variant] < _PATIENCE[jobs.submit(variant)]:
+        if (status := jobs.submit(variant)) == "queued" and (path := variant.path):
+            _queued[variant] = time.monotonic(), path
+        if _costs[variant] < _PATIENCE[status]:
             return False
         try:
             variant.compile()
