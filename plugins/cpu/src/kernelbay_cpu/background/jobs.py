@@ -21,15 +21,20 @@ Status: TypeAlias = Literal["queued", "declined", "broken", "crashed"]
 _MOST_TRIES = 5
 # The child lowers its priority before it imports anything, and never imports the program's __main__. Linux
 # may share the cores equally between sessions, whatever the priorities inside them. The child has a session
-# of its own, so it lowers that one's priority too.
+# of its own, so it lowers that one's priority too. Linux takes one such request in a tenth of a second from
+# the whole machine, and tells the others to try again.
 _BOOTSTRAP = """
-import os
+import os, time
 niceness = os.nice(10)
-try:
-    with open("/proc/self/autogroup", "w") as session:
-        session.write(str(niceness))
-except OSError:
-    pass
+for _ in range(20):
+    try:
+        with open("/proc/self/autogroup", "w") as session:
+            session.write(str(niceness))
+        break
+    except BlockingIOError:
+        time.sleep(0.1)
+    except OSError:
+        break
 import json, sys
 sys.path[:] = json.loads(sys.argv[1])
 from kernelbay_cpu.background.child import serve
