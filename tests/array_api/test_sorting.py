@@ -174,7 +174,11 @@ def test_labels_in_a_narrow_range_are_counted_and_not_sorted_at_either_end_of_th
 
 
 @pytest.mark.parametrize("rare", [None, -1, 2, 5])
-def test_a_label_that_a_sample_misses_is_found_below_between_and_above_the_others(rare):
+@pytest.mark.parametrize("most_copied", [6999, 7000])
+def test_a_label_that_a_sample_misses_is_found_below_between_and_above_the_others(
+    rare, most_copied, monkeypatch
+):
+    monkeypatch.setattr("kernelbay_array_api._sorting.labels._MOST", most_copied)
     x = np.resize([0, 1, 3, 4] if rare == 2 else [0, 1, 2, 3, 4], 7000)
     x[1] = x[1] if rare is None else rare
     assert_same(computed("unique_values", x, device=kb.device("cpu"), route="device"), np.unique(x))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from kernelbay.plugin import ArraySpec, Call, Checks, Cost, Op, apply
-from kernelbay_array_api._arguments import DType, Shape
+from kernelbay_array_api._arguments import DType
 from kernelbay_array_api._linalg import tall
 from kernelbay_cpu import kit
 
@@ -117,8 +117,10 @@ def _rank_on_host(x: Any, rtol: Any, dtype: Any = None) -> Any:
     return np.count_nonzero(values > rtol[..., None] * values[..., :1], axis=-1)
 
 
-def _blas_threads(shape: Shape, cost: Cost) -> AbstractContextManager[None]:
-    is_brief = math.prod(shape[-2:]) >= _LEAST_THREADED and cost.flops < _MOST_SERIAL_FLOPS
+def _blas_threads(call: Call, cost: Callable[[Call], Cost]) -> AbstractContextManager[None]:
+    is_brief = (
+        math.prod(call.inputs[0].shape[-2:]) >= _LEAST_THREADED and cost(call).flops < _MOST_SERIAL_FLOPS
+    )
     return kit.serial_blas() if is_brief else nullcontext()
 
 
@@ -168,7 +170,7 @@ def _declare(
 
     def on_host(call: Call, *inputs: Any) -> Any:
         # No op warns of an overflow. NumPy still raises its LinAlgError.
-        with np.errstate(all="ignore"), _blas_threads(call.inputs[0].shape, cost(call)):
+        with np.errstate(all="ignore"), _blas_threads(call, cost):
             return host(*inputs, **call.options)
 
     op = Op(

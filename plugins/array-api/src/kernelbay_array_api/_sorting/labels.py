@@ -31,12 +31,14 @@ def gapless_labels(x: kb.Array) -> HostArray | None:
     """Return the distinct values if a sample already has every integer from the least to the greatest."""
     if x.dtype.kind not in "iu" or x.ndim != 1 or x.device.backend != "cpu":
         return None
+    elements = x.numpy() if x.size <= _MOST else x  # NumPy reads a short copy sooner than three ops start
     # An odd step doesn't keep in step with labels that alternate.
-    sample = np.sort(x[:: x.size // _SAMPLE | 1].numpy())
+    sample = np.sort(np.asarray(elements[:: x.size // _SAMPLE | 1]))
     values: HostArray = sample[np.concatenate([[True], sample[1:] != sample[:-1]])]
     least, greatest = int(values[0]), int(values[-1])
-    is_whole = greatest - least < values.size and int(kb.min(x)) == least and int(kb.max(x)) == greatest
-    return values if is_whole else None
+    if greatest - least >= values.size or int(elements.min()) < least or int(elements.max()) > greatest:
+        return None
+    return values
 
 
 def count_labels(x: kb.Array) -> Labels | None:
