@@ -76,7 +76,7 @@ def contest(name, device, peers, rounds):
         check(f"{name} in {library}", run(), expected)
     with kb.profile() as profile:
         runners["fused"]()
-    launches = sum(event.kind == "kernel" for event in profile.events)
+    launches = sum(event.kind == "kernel" and event.name != name for event in profile.events)
     for limit in (0, None):  # this empties the pool, whose memory would not be counted
         kb.configure(pool_limit=limit)
     peaks = [peak_megabytes(runners["fused"]), peak_megabytes(numpy) if "numpy" in peers else None]

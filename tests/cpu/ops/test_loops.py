@@ -228,6 +228,11 @@ def test_what_cannot_be_compiled_is_refused():
     assert "float16" in refusal("e")
     assert "complex64" in refusal("F")
     assert "at most 1000 steps" in refusal("f", ";".join(["add 0 0"] * 1001))
+    x, out = np.ones((2, 2), "f"), np.ones((2, 1), "f")
+    many_sums = call_of([x], [out], ";".join(["sum 0"] * 49), ([x], {1: out}), row_axes=1)
+    assert "at most 48 reductions" in KERNELS["fused_loops"].refuses(many_sums)
+    many_inputs = call_of([x] * 255, [out], "sum 0", ([x], {1: out}), row_axes=1)
+    assert "at most 255 operands" in KERNELS["fused_loops"].refuses(many_inputs)
     kb.configure(cpu={"jit": False})
     assert "jit is off" in refusal("f")
 

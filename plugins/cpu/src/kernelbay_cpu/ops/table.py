@@ -48,7 +48,7 @@ class _CpuKernel(BuiltInKernel):
         return _CpuKernel(lambda: choice.prepare, same_bits.never, choice.SAVING)
 
     def for_fused_call(self, call: Call) -> Kernel:
-        return self.for_automatic_call(call)  # whose bits depend on nothing but the call
+        return self.for_automatic_call(call)  # which differs from BLAS, but not from one run to the next
 
     def prepare(self, runtime: Runtime, call: Call) -> Launch:
         assert isinstance(runtime, CpuRuntime)

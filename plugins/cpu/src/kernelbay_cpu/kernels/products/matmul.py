@@ -20,7 +20,8 @@ from kernelbay_cpu.vectors.blocks import REGISTER_BYTES
 from kernelbay_cpu.vectors.emit import emit_prefetch, fmuladd, load, rolled_loop, splat, store
 from kernelbay_cpu.vectors.vector import at, prefetch
 
-LANES = REGISTER_BYTES // 4
+LANES = max(REGISTER_BYTES // 4, SQUARE)
+"""Columns are packed in whole squares, also where tests run this kernel on narrower registers."""
 TILE_ROWS, TILE_REGISTERS = 6, 4
 """The sums of a tile, a row of a panel and a few elements of `a` fill the registers."""
 # Terms are summed in stretches, with some prefetching before each. LLVM writes out a loop of only two turns,

@@ -26,7 +26,10 @@ _REUSES = 32
 _LONGEST_ALONG, _MOST_TERMS = 2048, 128
 # The processor's prefetcher follows this many rows of a wide matrix at once.
 _STREAMS = 16
-_TRANSPOSED_WIDTH, _SMALL_PLANE = 128, 256
+# Each column of a transposed tile is on other cache lines, which must stay until the next lines use them.
+_TRANSPOSED_WIDTH = 128
+# If the last two axes have fewer elements, the lines of a tile are taken from the longest other axis.
+_SMALL_PLANE = 256
 # Rows are cut into parts if there are too few tasks for the threads, and a part repays merging its totals.
 _FEW_TASKS, _PARTS, _LEAST_PART_BYTES = 8, 32, 1 << 20
 # A longer row repays the folding of its lanes.
