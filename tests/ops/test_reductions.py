@@ -1,7 +1,10 @@
+import math
+
 import numpy as np
 import pytest
 
 import kernelbay as kb
+from kernelbay._contract.ops import CATALOG
 
 nan, inf = np.nan, np.inf
 
@@ -91,3 +94,11 @@ def test_a_scalar_can_be_reduced_along_its_last_axis_as_in_numpy(name, device):
     assert getattr(kb, name)(x, axis=-1, device=device) == getattr(np, name)(x, axis=-1)
     with pytest.raises(np.exceptions.AxisError):
         getattr(kb, name)(x, axis=1, device=device)
+
+
+def test_the_reference_of_softmax_does_not_drift_along_a_long_outer_axis():
+    x = np.full((50_000, 2), np.log(0.1))
+    x[0] = 0
+    weights = np.exp(x)
+    got = CATALOG["softmax"].checks().reference(x, axis=0)
+    np.testing.assert_allclose(got, weights / math.fsum(weights[:, 0]), rtol=8 * np.finfo(float).eps)

@@ -85,7 +85,8 @@ def _large_softmax_cases(rng: "np.random.Generator", dtype: DType) -> Iterator[C
 
 def _softmax(x: HostArray, axis: int = -1) -> HostArray:
     weights = np.exp(precise(x) - precise(x).max(axis, keepdims=True, initial=-np.inf))
-    return np.asarray(weights / weights.sum(axis, keepdims=True))
+    # NumPy adds rows one after another, which in float64 drifts by more than the tolerance on a long axis.
+    return np.asarray(weights / weights.sum(axis, np.longdouble, keepdims=True).astype(weights.dtype))
 
 
 def _softmax_magnitude(x: HostArray, axis: int = -1) -> HostArray:
