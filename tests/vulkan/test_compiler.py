@@ -23,6 +23,9 @@ def test_what_slang_reads_otherwise_has_cs_meaning(vulkan):
         "0.1f": float(np.float32(0.1)),
         "SINGLE(0.1)": float(np.float32(0.1)),
         "0x1e": 30,
+        "0x1.62e42fefa39efp-1": np.log(2),
+        "0x1.8p1f": 3,
+        "(1L << 40) + (0x1UL << 41)": 3 * 2**40,
         "(kb_uint64)18446744073709551615U > 1": 1,
         "(double)0x8000000000000000UL": 2.0**63,
         "(unsigned char)-1": 255,
@@ -47,6 +50,7 @@ def test_the_driver_neither_reorders_sums_nor_assumes_finite_numbers(vulkan):
     ("source", "options", "message"),
     [
         (kernel("x[0] = pow(x[0], 2.5);"), [], "vk_pow"),
+        (kernel("x[0] = sinpi(x[0]);"), [], "vk_sinpi"),
         ("const double table[2] = {1, 2};" + kernel("x[0] = table[1];"), [], "Move table into a function"),
         (kernel("", parameters="KB_GLOBAL bool* mask"), [], "can't pass mask"),
         ("typedef struct { int a; } S;" + kernel("", parameters="S s"), [], "a pointer for a struct"),
@@ -139,6 +143,15 @@ def test_a_kernel_outlives_the_session_that_read_it(vulkan, monkeypatch):
     first(x, size=1)
     second(x, size=1)
     assert x.numpy()[0] == 12
+
+
+@pytest.mark.parametrize("content", [b"", b"damaged", bytes(1 << 14), b"\xff" * (1 << 14)], ids=len)
+def test_a_device_opens_although_its_cache_is_garbage(shaders, monkeypatch, tmp_path, content):
+    (tmp_path / "rhi").mkdir()
+    (tmp_path / "rhi" / "data.mdb").write_bytes(content)
+    monkeypatch.setattr("kernelbay_vulkan.cache.cache_dir", lambda name: tmp_path)
+    with variant() as (device, _):
+        assert kb.asarray([1, 2], device=device).numpy().tolist() == [1, 2]
 
 
 def test_a_later_process_takes_its_kernels_from_the_disk_and_survives_a_cache_cut_short(script, tmp_path):

@@ -7,6 +7,7 @@ from skimage import data
 
 import kernelbay as kb
 from array_api import sampled as array_api
+from fusion.on_devices import check_random_functions
 from ndimage import sampled as images
 from support.processes import ROOT
 
@@ -23,6 +24,10 @@ def test_the_array_apis_kernels_give_the_standards_answers(vulkan, family, monke
     with kb.profile() as profile:
         array_api.check(vulkan)
     assert (vulkan.id, "kernel") in {(event.device, event.route) for event in profile.events}
+
+
+def test_whole_fused_functions_run_as_kernels(vulkan):
+    check_random_functions(vulkan)
 
 
 def test_kernels_do_every_step_of_the_segmentation_example_and_find_scipys_objects(vulkan):

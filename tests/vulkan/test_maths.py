@@ -61,3 +61,15 @@ def test_the_exact_ops_are_exact_on_hard_values_that_are_not_subnormal(vulkan, d
         normal = ~(np.abs(a) < least) & ~((np.abs(b) < least) & (b != 0))
         a, b = a[normal], b[normal]
     check_together(a, b, vulkan)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32", "complex128"])
+def test_a_fused_formula_divides_by_a_constant_zero_and_divides_it(vulkan, dtype):
+    def formula(x):
+        return x / 0, 0 / x, x / -0.0, x.real // 0.0, x * 0.0
+
+    x = np.array([0, 2, -3] + [np.inf, np.nan] * (dtype == "float32"), dtype)
+    with np.errstate(all="ignore"), kb.profile() as profile:
+        for got, want in zip(kb.fuse(formula)(x, device=vulkan), formula(x), strict=True):
+            np.testing.assert_array_equal(got, want)
+    assert {event.route for event in profile.events if event.kind == "kernel"} == {"kernel"}

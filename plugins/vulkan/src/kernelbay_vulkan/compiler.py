@@ -24,15 +24,19 @@ _REWRITES = {
     r"\bunsigned[ \t]+long\b": "uint64_t",
     r"\bunsigned([ \t]+int)?\b": "uint",
     r"(?i)\b(\d{19,20}|0x[89a-f][\da-f]{15})ul*\b": r"vk_unfolded(\1ULL)",
+    r"(?i)(?<![\w.])((\d+|0x[\da-f]+)u?)l\b": r"\1LL",
     r"\bsigned[ \t]+(?=char|short|int|long)": "",
+    # lavapipe makes 0 of `0 / x` and garbage of `x / 0`, so a formula's zeros become values of the launch.
+    r"\((float|double)\)\((-?0\.0f?)\)": r"(\1)(\2 * float(vk_size.z))",
 }
 _DOUBLE_LITERALS = {
     r"(?<![\w.])((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)(?![\w.])": r"\1L",
+    r"(?i)\b0x[\da-f.]+p[-+]?\d+\b": r"\g<0>L",
     r"(\w+) *## *f\b": r"float(\1)",  # a macro can't paste one suffix onto another
 }
 _MATHS = "exp expm1 log log1p sin cos tan sinh cosh tanh atan2 hypot fmax fmin copysign"
 # These are not in the dialect, and Slang's own give 0 for a double. Renamed, they fail to compile instead.
-_MATHS += " pow exp2 exp10 log2 log10 asin acos atan asinh acosh atanh sincos"
+_MATHS += " pow exp2 exp10 log2 log10 asin acos atan asinh acosh atanh sincos sinpi cospi tanpi"
 # The driver optimises anyway.
 _OPTIONS = {
     "floating_point_mode": spy.SlangFloatingPointMode.precise,
