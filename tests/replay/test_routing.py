@@ -142,3 +142,34 @@ def test_the_cpu_answers_while_a_device_builds_all_the_kernels_of_a_graph_at_onc
     assert sorted(card.built) == ["add", "multiply", "subtract"]
     np.testing.assert_allclose(fused(x)[0], x * x - x)
     assert card.counts["launch"] == 3
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_host_version_s_own_error_reaches_the_caller_as_it_is(toy, kind):
+    toy("toy", Interpreting, **KINDS[kind])
+    fused = kb.fuse(lambda a: xp.linalg.cholesky(-(a @ a.T)) @ a)
+    for a in A, kb.asarray(A, device="toy"), kb.asarray(A, device="toy").T:
+        with pytest.raises(np.linalg.LinAlgError, match="not positive definite"):
+            fused(a, device="toy")
+
+
+def test_a_custom_op_s_error_on_a_stream_is_a_failure_of_that_work_and_not_of_the_device(toy):
+    def version(x):
+        raise kb.DeviceClosedError("another device was closed")
+
+    plugin, failing = toy("toy", Interpreting, unified_memory=True), kb.custom_op(halo=0)(lambda x: x)
+    failing.register("toy")(version)
+    fused, a = kb.fuse(lambda a: failing(a @ a)), kb.asarray(A, device="toy")
+    with plugin.device.stream():
+        result = fused(a)
+    for call in result.numpy, lambda: fused(a):
+        with pytest.raises(kb.DeviceClosedError, match="another device"):
+            call()
+    np.testing.assert_array_equal(a.numpy(), A)
+
+
+def test_a_host_version_that_replaces_an_approximate_kernel_gets_its_views_in_order(toy):
+    plugin = toy("toy", Interpreting, approximate=["matmul"])
+    result = kb.fuse(lambda a: a.T @ a[::-1])(A, device="auto,!cpu,!opencl")
+    np.testing.assert_allclose(result, A.T @ A[::-1], rtol=1e-5)
+    assert not plugin.counts["matmul"]

@@ -60,6 +60,14 @@ class DeviceClosedError(KernelbayError):
     """The device was closed, was lost, or was opened before this process forked."""
 
 
+class FunctionError(Exception):
+    """Carries the error of a host version or a custom op out of a launch. The device is not at fault."""
+
+    def __init__(self, original: Exception) -> None:
+        super().__init__(original)
+        self.original = original
+
+
 def translate(error: Exception, kind: type[KernelbayError], doing: str, device: object) -> KernelbayError:
     """Return what the user sees of an exception that a plugin raised."""
     if isinstance(error, KernelbayError):

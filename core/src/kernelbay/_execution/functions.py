@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from kernelbay._base.context import scope, within
+from kernelbay._base.context import scope, stream_scope, within
 from kernelbay._base.dtypes import canonical
-from kernelbay._contract.kernels import ArraySpec, Call
+from kernelbay._contract.kernels import ArraySpec, Call, Launch
 from kernelbay._contract.ops import Op
 from kernelbay._contract.structure import Stencil
 from kernelbay._execution.direct import fit, hand_back
@@ -81,6 +81,26 @@ def function_plan(
         return tuple(results) if len(results) == 1 and isinstance(returned, tuple) else hand_back(results)
 
     return run
+
+
+def function_launch(op: Op, call: Call, session: Session, route: Function, *, named: bool) -> Launch:
+    """Return the function as a kernel's launch, for a device that works on NumPy arrays."""
+    if op._traits.updates_out:  # its host version gets the result as a last input, and writes into that
+        return lambda stream, *operands: route.run(*operands)
+    plan, count = function_plan(op, call, session, route, None, named=named, timed=False), len(call.inputs)
+
+    def launch(stream: Any, *operands: Any) -> None:
+        token = stream_scope.set(None)  # its ops must be done when it returns, as a kernel would be
+        try:
+            results = plan(operands[:count], None)
+        finally:
+            stream_scope.reset(token)
+        for out, values in zip(
+            operands[count:], results if isinstance(results, tuple) else [results], strict=False
+        ):
+            np.copyto(out, values)
+
+    return launch
 
 
 def _in_host_memory(x: ArrayBase) -> Any:

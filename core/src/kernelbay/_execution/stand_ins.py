@@ -5,16 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from kernelbay._base import compiles
 from kernelbay._base.bounded import remember
-from kernelbay._base.context import stream_scope
 from kernelbay._base.settings import allows_stand_in, compile_mode
 from kernelbay._contract.host import HostRuntime, StandIn
 from kernelbay._contract.kernels import Call, Kernel, Launch
 from kernelbay._contract.ops import Op
-from kernelbay._execution.functions import function_plan
+from kernelbay._execution.functions import function_launch
 from kernelbay._registry.routes import composition_route, host_route
 from kernelbay._runtime.session import Session
 
@@ -64,19 +61,11 @@ def _from_declaration(op: Op, call: Call, session: Session, named: bool) -> Laun
     route = host_route(op, call) or composition_route(op, call, session.record)
     if route is None or op._traits.updates_out:
         return None
-    plan, count = function_plan(op, call, session, route, None, named=named, timed=False), len(call.inputs)
+    run = function_launch(op, call, session, route, named=named)
 
     def launch(stream: Any, *operands: Any) -> None:
         if (replaced := compiles.replacing.get()) is not None and replaced.has_original:
             raise compiles.StandInRefused
-        token = stream_scope.set(None)  # the parts must be done when this returns, as a kernel would be
-        try:
-            results = plan(operands[:count], None)
-        finally:
-            stream_scope.reset(token)
-        for out, values in zip(
-            operands[count:], results if isinstance(results, tuple) else [results], strict=False
-        ):
-            np.copyto(out, values)
+        run(stream, *operands)
 
     return launch

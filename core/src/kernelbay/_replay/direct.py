@@ -12,12 +12,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy import ndarray
 
-from kernelbay._base.context import stream_scope
 from kernelbay._base.dtypes import HostArray
+from kernelbay._base.errors import FunctionError
 from kernelbay._base.settings import settings
 from kernelbay._contract.kernels import ArraySpec, Launch
 from kernelbay._contract.runtime import Region
-from kernelbay._execution.functions import function_plan
+from kernelbay._execution.functions import function_launch
 from kernelbay._execution.plans import Request
 from kernelbay._execution.staged import StagedPlan
 from kernelbay._fusion.tasks import Schedule, Task
@@ -90,7 +90,9 @@ class _Operands:
 
     def frame(self, blocks: Sequence[HostArray]) -> _Values:
         """Return the operands that don't depend on the launch's arguments."""
-        views = [ndarray(shape, dtype, blocks[at], *place) for at, shape, dtype, *place in self._views]
+        views = [
+            ndarray(shape, dtype, blocks[at], start, steps) for at, shape, dtype, start, steps in self._views
+        ]
         return (*self._constants, *views)
 
 
@@ -195,20 +197,14 @@ def _in_pool(steps: list[_Step], operands: _Operands, sizes: list[int], session:
 
 def _function_launch(task: Task, session: Session, route: Function, *, named: bool) -> Launch:
     """Return a launch of a host version, or of a custom op's version."""
-    op, call, count = task.op, task.call, len(task.call.inputs)
-    if op._traits.updates_out:  # its host version gets the result as a last input, and writes into that
-        return lambda stream, *operands: route.run(*operands)
-    plan = function_plan(op, call, session, route, None, named=named, timed=False)
+    run = function_launch(task.op, task.call, session, route, named=named)
 
-    def launch(stream: Any, *operands: Any) -> None:
-        token = stream_scope.set(None)  # its ops must be done when it returns, as a kernel would be
+    def launch(*arguments: Any) -> None:
         try:
-            results = plan(operands[:count], None)
-        finally:
-            stream_scope.reset(token)
-        for out, values in zip(
-            operands[count:], results if isinstance(results, tuple) else [results], strict=True
-        ):
-            np.copyto(out, values)
+            run(*arguments)
+        except MemoryError:
+            raise
+        except Exception as error:  # such as NumPy's `LinAlgError`, which the caller may be expecting
+            raise FunctionError(error) from None
 
     return launch

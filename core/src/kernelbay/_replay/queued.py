@@ -187,14 +187,14 @@ def queued_replay(
                 arguments.append(by_value[buffer])
                 continue
             # An empty buffer has no memory, so it borrows the place of one that this task writes.
-            place = places[
+            where = places[
                 buffer if layout.nbytes else max(task.outputs, key=lambda b: schedule.buffers[b].size)
             ]
             is_whole = layout.contiguous and layout.nbytes == schedule.buffers[buffer].nbytes > 0
             make = operand_maker(runtime, task.call, k)
-            own.append(_Operand(place, start, layout.nbytes, make, layout.spec if is_whole else None))
+            own.append(_Operand(where, start, layout.nbytes, make, layout.spec if is_whole else None))
             if isinstance(each, StagedPlan):
-                arguments.append(position((place, start, layout), own[-1]))
+                arguments.append(position((where, start, layout), own[-1]))
         if isinstance(each, Function):
             plan = function_plan(task.op, task.call, session, each, ArrayBase._public, named=request.named)
             steps.append(_Called(task, plan, own))

@@ -59,7 +59,7 @@ class _Routing(WholeGraph):
         return graph
 
     @cached_property
-    def calls(self) -> Parts:  # type: ignore[override]
+    def calls(self) -> Parts:
         nodes = ancestors(self.graph.results)
         return list({id(node.call): (node.op, node.call) for node in nodes if node.op is not None}.values())
 
@@ -81,7 +81,7 @@ class _Routing(WholeGraph):
         return known
 
     def _find(self, device: DeviceRecord, *, last_resort: bool) -> Kernel | str:
-        planned, taken = self._schedule(partial(_has_kernel, device=device)), []
+        planned, taken = self._schedule(partial(_has_kernel, device=device, exact=last_resort)), []
         for op, call, _, _ in planned.tasks:
             found = find_route(op, replace(call, strides=None), device)
             if last_resort and isinstance(found := routes.unless_approximate(found, call), str):
@@ -110,9 +110,12 @@ class _Routing(WholeGraph):
         return planned
 
 
-def _has_kernel(op: Op, call: Call, device: DeviceRecord) -> bool:
+def _has_kernel(op: Op, call: Call, device: DeviceRecord, exact: bool) -> bool:
+    """With `exact`, a host version will replace an approximate kernel, and so must get no strided call."""
     plain = call if call.strides is None else replace(call, strides=None)
     found = find_route(op, plain, device, within=(op,))  # which leaves out its composition
+    if exact:
+        found = routes.unless_approximate(found, plain)
     if isinstance(found, str) or name_of(found) != "kernel":
         return False
     if call.strides is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kernelbay._base.errors import DeviceClosedError, KernelbayError, translate
+from kernelbay._base.errors import DeviceClosedError, FunctionError, KernelbayError, translate
 from kernelbay._base.lifecycle import announce_stale, fork_safe_lock
 from kernelbay._contract.runtime import Runtime
 
@@ -57,6 +57,9 @@ class Driver:
         announce_stale()
 
     def translate(self, error: Exception, kind: type[KernelbayError], doing: str) -> KernelbayError:
+        """Return what the user sees of a plugin's error. That of a function is raised as it was."""
+        if isinstance(error, FunctionError):
+            raise error.original from error.original.__cause__
         translated = translate(error, kind, doing, self.id)
         if isinstance(translated, DeviceClosedError) and self.closed is None:
             self.abandon(str(translated))

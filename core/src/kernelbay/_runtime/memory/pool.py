@@ -19,7 +19,7 @@ from kernelbay._contract.devices import Capabilities
 from kernelbay._runtime.driver import Driver
 from kernelbay._runtime.memory.blocks import Block, Lease
 from kernelbay._runtime.memory.spares import Spares
-from kernelbay._runtime.queues.base import Queue
+from kernelbay._runtime.queues.base import Queue, on_worker
 
 _SMALLEST = 512
 _CACHE_FLOOR = 64 << 20
@@ -265,21 +265,24 @@ class Pool:
         self._evicted[lease.size] += 1
         self._release(lease)
 
-    def _evict_when_idle(self, lease: Lease) -> None:
+    def _evict_when_idle(self, lease: Lease) -> bool:
+        """Return whether the memory has left the cache."""
+        if on_worker.get() and lease.pending():
+            return False
         lease.wait_until_idle()  # without the lock, so that other threads can go on
         with self._lock:
             self._begin_change()
             if lease in self._cache:
                 self._evict(lease)
             self._changing = False
+        return True
 
     def _trim(self) -> None:
         while True:
             with self._lock:
                 oldest = None if self._changing else self._over_limit()
-            if oldest is None:
+            if oldest is None or not self._evict_when_idle(oldest):
                 return
-            self._evict_when_idle(oldest)
 
     def empty(self) -> None:
         """Hand all cached memory back to the driver."""

@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from kernelbay._base.errors import LaunchError
@@ -10,6 +11,9 @@ from kernelbay._runtime.driver import Driver
 from kernelbay._runtime.queues.fences import Fence, QueueProgress, Resource
 
 Action = Callable[..., object]
+
+on_worker = ContextVar("kernelbay_on_worker", default=False)
+"""Whether this code is a stream's own work, which would deadlock if it waited for work queued after it."""
 
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 1e-5, 5e-3
 

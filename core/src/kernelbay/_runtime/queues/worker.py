@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from kernelbay._base.errors import DeviceClosedError, LaunchError
+from kernelbay._base.errors import DeviceClosedError, FunctionError, LaunchError, translate
 from kernelbay._base.interrupts import InterruptSafeCondition
 from kernelbay._runtime.driver import Driver, Failure
-from kernelbay._runtime.queues.base import Action, Queue
+from kernelbay._runtime.queues.base import Action, Queue, on_worker
 from kernelbay._runtime.queues.fences import Fence, Resource
 
 _IDLE_TIMEOUT = 0.25
@@ -76,6 +76,7 @@ class WorkerQueue(Queue):
         self._changed.notify_all()
 
     def _work(self) -> None:
+        on_worker.set(True)
         while True:
             with self.lock:
                 if self._worker is not threading.current_thread():  # Ctrl-C interrupted this thread's start
@@ -100,6 +101,8 @@ class WorkerQueue(Queue):
         elif fence.failure is None:
             try:
                 job.action(None, *job.operands)
+            except FunctionError as error:
+                fence.failure = Failure(translate(error.original, LaunchError, job.name, self.driver.id))
             except Exception as error:
                 fence.failure = Failure(self.driver.translate(error, LaunchError, job.name))
             except BaseException as error:
