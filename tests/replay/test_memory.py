@@ -1,6 +1,8 @@
 """Where a graph's intermediate values are kept."""
 
+import gc
 import itertools
+import threading
 from functools import partial
 
 import numpy as np
@@ -8,8 +10,11 @@ import pytest
 
 import kernelbay as kb
 import kernelbay_array_api as xp
+from kernelbay._fusion.tasks import Place, Schedule, Task
 from kernelbay._replay.memory import assign_slots, pack
+from kernelbay.plugin import ArraySpec
 from support import schedules
+from support.gates import PATIENCE
 from support.interpreting import KINDS, Interpreting
 from support.random_graphs import random_program
 
@@ -106,3 +111,48 @@ def test_a_graph_moves_on_if_its_device_turns_out_to_be_full(toy):
     result = kb.fuse(outer_product)(np.ones((1000, 8), np.float32), device="auto,!cpu,!opencl")
     assert (result == 8000).all()
     assert (full.counts["prepare"], full.counts["matmul"], roomy.counts["matmul"]) == (2, 0, 2)
+
+
+def test_small_values_that_live_long_take_no_large_slots():
+    large, small = ArraySpec((1000,), np.dtype("uint8")), ArraySpec((1,), np.dtype("uint8"))
+    buffers, tasks = [large], []
+    for _ in range(10):  # each round makes a large value of the last one, and a small one that is kept
+        at = len(buffers)
+        tasks += [
+            Task(None, None, (Place(max(at - 2, 0)),), (at,)),
+            Task(None, None, (Place(at),), (at + 1,)),
+        ]
+        buffers += [large, small]
+    tasks.append(Task(None, None, tuple(map(Place, range(2, 21, 2))), (21,)))
+    slots = assign_slots(Schedule((*buffers, small), {}, tuple(tasks), (21,)), [0] * len(tasks))
+    assert slots.sizes.count(1000) == 2
+    assert sum(slots.sizes) <= 2010
+
+
+def test_a_stream_that_takes_its_arena_waits_for_no_memory_that_its_later_work_holds(toy):
+    plugin = toy("toy", Interpreting, unified_memory=True, room=200_000)
+    fused, a = kb.fuse(powers), kb.asarray(permutation(100), device="toy")
+    small, may_go_on = kb.zeros(1000, dtype=np.float32, device="toy"), threading.Event()
+    plugin.watch = lambda operands: may_go_on.wait(PATIENCE)
+    with plugin.device.stream() as stream:
+        small + small  # holds the stream up
+        fused(a)
+        small * small  # its result goes back to the pool while the work is still queued
+    may_go_on.set()
+    with pytest.raises(kb.OutOfMemoryError):  # which first empties the pool
+        stream.record().synchronize(timeout=PATIENCE)
+
+
+@pytest.mark.parametrize("kind", ["direct", "lazy"])
+def test_the_arrays_that_a_function_captured_are_freed_with_it(toy, kind):
+    plugin, a = toy("toy", Interpreting, **KINDS[kind]), permutation(100)
+
+    def model(weights):
+        return kb.fuse(lambda x: x @ weights @ x)
+
+    first = model(kb.asarray(a, device="toy"))
+    np.testing.assert_array_equal(first(a), a @ a @ a)
+    assert plugin.device.memory().in_use >= a.nbytes
+    first = model(None)  # `kb.op` keeps the latest function of each name
+    gc.collect()
+    assert plugin.device.memory().in_use == 0

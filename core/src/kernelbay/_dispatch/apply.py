@@ -46,6 +46,13 @@ def _forget_plan(key: tuple[Any, ...]) -> None:
     _plans.pop(key, None)
 
 
+def forget_plans_of(op: Op) -> None:
+    plans = _plans
+    for key in plans.copy():
+        if key[0] is op:
+            plans.pop(key, None)
+
+
 def apply(
     op: Op, operands: Sequence[Any], options: Mapping[str, Any], out: Any = None, device: Any = None
 ) -> Any:

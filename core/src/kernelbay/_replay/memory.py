@@ -1,6 +1,5 @@
 """Plans the memory of a schedule's intermediate values. Those that never live at once share a slot."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,38 +15,48 @@ class Slots(NamedTuple):
     """The slot and the bytes, by the position of each task that needs any."""
 
 
+class _Need(NamedTuple):
+    nbytes: int
+    first: int
+    last: int
+    """With `first`, the positions of the tasks between which it lives."""
+    buffer: int | None
+    """`None` for a task's scratch memory."""
+
+
 def assign_slots(schedule: Schedule, scratch: Sequence[int]) -> Slots:
-    """`scratch` has the bytes that each task needs for itself."""
-    last_use = {
-        buffer: at
-        for at, task in enumerate(schedule.tasks)
-        for buffer in (*(place.buffer for place in task.inputs), *task.outputs)
-    }
-    slots, results = Slots([], {}, {}), set(schedule.results)
-    sizes = slots.sizes
-    free: list[int] = []
-    freed_after: defaultdict[int, list[int]] = defaultdict(list)
+    """`scratch` has the bytes that each task needs for itself.
 
-    def take(nbytes: int, until: int) -> int:
-        """Take the smallest free slot that is large enough, or else enlarge the largest."""
-        if not free:
-            free.append(len(sizes))
-            sizes.append(0)
-        # Of equal slots, the one freed last is the likeliest to be in a hardware cache.
-        slot = min(reversed(free), key=lambda each: (sizes[each] < nbytes, abs(sizes[each] - nbytes)))
-        free.remove(slot)
-        sizes[slot] = max(sizes[slot], nbytes)
-        freed_after[until].append(slot)
-        return slot
-
+    The largest values choose first. In the order of the tasks, a small value that lives long could take a
+    large slot, and a loop with one such value a round would need as many large slots.
+    """
+    first_write: dict[int, int] = {}
+    last_use: dict[int, int] = {}
     for at, task in enumerate(schedule.tasks):
         for buffer in task.outputs:
-            nbytes = schedule.buffers[buffer].nbytes
-            if nbytes and buffer not in results and buffer not in slots.of_buffer:
-                slots.of_buffer[buffer] = take(nbytes, last_use[buffer])
-        if scratch[at]:
-            slots.of_scratch[at] = take(scratch[at], at), scratch[at]
-        free += freed_after.pop(at, ())
+            first_write.setdefault(buffer, at)
+        last_use |= dict.fromkeys([*task.outputs, *(place.buffer for place in task.inputs)], at)
+    results = set(schedule.results)
+    needs = [
+        _Need(schedule.buffers[buffer].nbytes, at, last_use[buffer], buffer)
+        for buffer, at in first_write.items()
+        if buffer not in results
+    ]
+    needs += [_Need(nbytes, at, at, None) for at, nbytes in enumerate(scratch)]
+
+    slots = Slots([], {}, {})
+    busy: list[int] = []  # for each slot, a bit for each task during which it is in use
+    for need in sorted((need for need in needs if need.nbytes), key=lambda need: -need.nbytes):
+        during = (2 << need.last) - (1 << need.first)
+        slot = next((slot for slot, taken in enumerate(busy) if not taken & during), len(busy))
+        if slot == len(busy):
+            busy.append(0)
+            slots.sizes.append(need.nbytes)
+        busy[slot] |= during
+        if need.buffer is None:
+            slots.of_scratch[need.first] = slot, need.nbytes
+        else:
+            slots.of_buffer[need.buffer] = slot
     return slots
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from kernelbay._base.errors import NotSupportedError
 from kernelbay._contract.kernels import Step
 from kernelbay._contract.ops import Op
 from kernelbay._devices.device import Device, default_device, spec_text
-from kernelbay._dispatch.apply import WEAK, apply
+from kernelbay._dispatch.apply import WEAK, apply, forget_plans_of
 from kernelbay._dispatch.arguments import Symbol, array
 from kernelbay._dispatch.dry_run import DryRun
 from kernelbay._execution.operands import ArrayBase, host_array, is_lazy
@@ -58,7 +59,9 @@ class Fused(UserOp):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, "fuse")
-        self._graph_op = replace(GRAPH, name=self.__name__, function=self)
+        self._graph_op = replace(GRAPH, name=self.__name__)
+        # Its plans hold its graphs, and those the arrays that it captured, which may be a whole model.
+        weakref.finalize(self, forget_plans_of, self._graph_op).atexit = False
         self._op = _declaration(self.__name__, self)
         self._formulas: dict[Key, FormulaTrace] = {}
         """Those that hold for all shapes, numbers and devices."""
