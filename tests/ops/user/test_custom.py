@@ -164,9 +164,13 @@ def test_a_bad_declaration_is_refused():
 
 
 def test_op_finds_built_in_ops_and_the_program_s():
+    @kb.custom_op
+    def sought(x):
+        return x
+
     assert kb.op("add") is kb.add
-    assert kb.op("shifted") is shifted
-    with pytest.raises(ValueError, match=r"'fused' is not an op.*add.*shifted"):
+    assert kb.op("sought") is sought
+    with pytest.raises(ValueError, match=r"'fused' is not an op.*add.*sought"):
         kb.op("fused")
 
 
