@@ -17,7 +17,8 @@ _SMALL = 1 << 14
 
 
 def is_small_on_cpu(x: kb.Array, most: int = _SMALL) -> bool:
-    return x.size <= most and x.device.backend == "cpu"
+    """Say whether NumPy can cheaply read `x`, which it can't while a function is traced."""
+    return isinstance(x, kb.Array) and x.size <= most and x.device.backend == "cpu"
 
 
 def _compact(mask: kb.Array, *x: kb.Array) -> kb.Array:

@@ -3,7 +3,7 @@
 import kernelbay as kb
 from kernelbay.plugin import ARRAY_TYPES
 from kernelbay_array_api._arguments import array
-from kernelbay_array_api._elementwise.operands import NUMBERS, Operand, pair
+from kernelbay_array_api._elementwise.operands import Operand, is_number, pair
 from kernelbay_array_api._public import public
 
 
@@ -81,9 +81,7 @@ def pow(x1: Operand, x2: Operand, /) -> kb.Array:
     array([ 8, 27])
     """
     base, exponent = pair(x1, x2)
-    if (
-        not isinstance(base, ARRAY_TYPES) and type(base) not in NUMBERS
-    ):  # an ndarray's operator gives an ndarray
+    if not (isinstance(base, ARRAY_TYPES) or is_number(base)):  # an ndarray's operator gives an ndarray
         base = array(base, exponent)
     # The operator takes a square root for this exponent, which differs from the power at -0.0 and -inf.
     result: kb.Array = kb.pow(base, x2) if type(x2) is float and x2 == 0.5 else base**exponent

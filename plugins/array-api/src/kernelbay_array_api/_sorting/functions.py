@@ -7,6 +7,7 @@ import numpy as np
 
 import kernelbay as kb
 from kernelbay_array_api._arguments import array, axis_of
+from kernelbay_array_api._elementwise.operands import is_number
 from kernelbay_array_api._indexing.functions import take_along_axis
 from kernelbay_array_api._public import public
 from kernelbay_array_api._sorting import ops
@@ -59,7 +60,7 @@ def searchsorted(
 
 def pair(x1: Any, x2: Any) -> tuple[kb.Array, kb.Array]:
     """Return two operands that will be compared as Arrays on one device."""
-    if type(x1) in (int, float, complex):
+    if is_number(x1):
         second = array(x2)
         return _beside(x1, second), second
     first = array(x1, x2)
@@ -68,12 +69,12 @@ def pair(x1: Any, x2: Any) -> tuple[kb.Array, kb.Array]:
 
 def _beside(value: Any, x: kb.Array) -> kb.Array:
     """A Python number takes the dtype of `x`, unless it is an integer that doesn't fit in that."""
-    if type(value) in (int, float, complex):
+    if is_number(value):
         dtype = np.result_type(x.dtype, value)
         fits = dtype.kind not in "iu" or np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
         if not fits and not -(2**63) <= value < 2**64:  # an infinity compares with integers as it does
             value = np.inf if value > 0 else -np.inf
-        value = np.asarray(value, dtype if fits else None)
+        return kb.asarray(value, dtype=dtype if fits else None, device=x.device)
     return array(value, x)
 
 
