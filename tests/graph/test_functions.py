@@ -1,8 +1,10 @@
 """When a fused function is traced, what it is called with, and what it returns."""
 
 import collections
+import functools
 import math
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -92,6 +94,37 @@ def test_a_branch_on_a_number_has_a_trace_for_each_outcome():
     assert len(runs) == 3
 
 
+def test_an_error_that_the_function_catches_is_a_branch_on_its_numbers():
+    @kb.fuse
+    def function(x, a):
+        try:
+            return x * (1 / a)
+        except ZeroDivisionError:
+            return x * 0
+
+    assert [function(X, a)[0, 1] for a in (0.0, 2.0)] == [0, 0.5]
+
+
+def test_an_array_that_an_earlier_trace_has_cached_keeps_its_shape():
+    table = functools.cache(lambda: xp.asarray([1.0, 2.0, 3.0, 4.0]))
+    fused = kb.fuse(lambda x: x + table())
+    for x in X, X.astype(np.float32):
+        np.testing.assert_array_equal(fused(x), X + np.arange(1, 5), strict=True)
+
+
+def test_threads_may_trace_and_call_one_function_at_once():
+    inside, got = threading.Barrier(2, timeout=60), {}
+    fused = kb.fuse(lambda x, n: (inside.wait(), x[:n].sum())[1])
+    threads = [
+        threading.Thread(target=lambda n=n: got.update({n: fused(X, n, device="cpu")})) for n in (1, 2)
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert got == {1: X[:1].sum(), 2: X[:2].sum()}
+
+
 def test_a_number_that_is_hashed_is_passed_as_it_is():
     fused, runs = counted(lambda x, key, rate: x * {1: 10, 2: 20}[key] * rate)
     assert [fused(X, key, rate)[0, 1] for key, rate in [(1, 1.0), (2, 1.0), (1, 2.0)]] == [10, 20, 20]
@@ -158,6 +191,34 @@ def test_arguments_may_be_in_tuples_lists_and_dicts():
         expected = function(model, Pair(X, -X), shape=(2, 6))
         np.testing.assert_array_equal(fused(model, Pair(X, -X), shape=(2, 6)), expected, strict=True)
     assert len(runs) == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "argument"),
+    [
+        (lambda x, ends: x * ends.high + ends.low, Pair(0.5, 2)),
+        (lambda x, ends: x * ends.high + ends.low, Pair(X, -X)),
+        (lambda x, axes: x.sum(axes) if axes else x, (0,)),
+        (lambda x, axes: x.sum(axes) if axes else x, ()),
+        (lambda x, both: x * both[0] + both[1], [0.5, X]),
+    ],
+)
+def test_a_sequence_stays_one_if_the_function_needs_that(function, argument):
+    x = X.astype(np.float32)
+    np.testing.assert_array_equal(kb.fuse(function)(x, argument), function(x, argument), strict=True)
+
+
+def test_an_argument_needs_only_to_convert_to_an_array():
+    class Table:
+        dtype = X.dtype
+
+        def __array__(self, dtype=None, copy=None):
+            return X
+
+    np.testing.assert_array_equal(kb.fuse(lambda x: x + 1)(Table()), X + 1)
+    for other in np.float32, len, collections.OrderedDict(a=1):
+        with pytest.raises(TypeError, match=f"type {type(other).__name__} is not supported.*takes arrays"):
+            kb.fuse(lambda x, y: x)(X, other)
 
 
 def test_a_sequence_of_like_arrays_is_one_array_only_to_a_formula():
@@ -238,6 +299,12 @@ def test_a_function_that_looks_at_the_device_is_traced_for_each(toy):
     for device in "cpu", other, "cpu", other:
         fused(X.astype(np.float32), device=device)
     assert seen == ["cpu:0", other.id]
+
+
+def test_new_arrays_take_the_default_dtype_of_the_call_s_device(toy):
+    narrow = toy(dtypes=(np.dtype(np.float32),)).device
+    fused, x = kb.fuse(lambda x: x + xp.ones(4)), X.astype(np.float32)
+    assert [fused(x, device=each).dtype for each in ("cpu", narrow, "cpu")] == ["f8", "f4", "f8"]
 
 
 def test_a_graph_pickles_as_its_function():

@@ -146,6 +146,21 @@ def test_the_array_api_s_elementwise_functions_make_a_formula():
         assert isinstance(trace_function(function, "f", [np.ones(3), 1.0]).trace, FormulaTrace)
 
 
+def test_a_number_argument_takes_the_array_s_dtype_in_each_function_of_two(configure):
+    configure(cpu={"jit": False})
+    functions = [f for f in functions_of(xp) if list(inspect.signature(f).parameters) == ["x1", "x2"]]
+    x, checked = kb.asarray(np.float32([0.1, 2]), device="cpu"), set()
+    for function in *functions, xp.isin:
+        for operands in (x, 0.1), (0.1, x):
+            try:
+                expected = function(*operands).numpy()
+            except (TypeError, ValueError):  # it takes no floats, or no numbers
+                continue
+            np.testing.assert_allclose(kb.fuse(function)(*operands).numpy(), expected, 1e-6, strict=True)
+            checked.add(function)
+    assert {xp.add, xp.pow, xp.equal, xp.isin} <= checked
+
+
 @pytest.mark.usefixtures("_with_scipy")
 def test_ndimage_traces_unless_a_function_needs_data():
     with kb.use("cpu"):

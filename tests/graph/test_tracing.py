@@ -114,6 +114,47 @@ def test_local_arrays_may_be_written():
     assert_as_numpy(scattered, X, ROWS)
 
 
+def test_a_scalar_is_replaced_and_not_changed():
+    def function(x, rate):
+        early = twice = rate * 2  # before the function is known to be no formula
+        early += 1
+        late = thrice = rate * 3
+        total = rounded = x.sum().astype(int)
+        late += x[0]
+        total += 1
+        return early, twice, late, thrice, total, rounded
+
+    assert_as_numpy(function, X, np.float64(0.5))
+
+
+def test_only_a_formula_may_write_in_ways_that_numpy_does_not():
+    def parts(x, summed):
+        part = (z := x * 1j).imag
+        part += 1
+        return z.sum() if summed else z
+
+    def spread(row, x):
+        row = row * 2
+        row += x
+        return row.sum()
+
+    assert kb.fuse(parts)(X, False).shape == X.shape
+    with pytest.raises(TypeError, match=r"write through \.real"):
+        kb.fuse(parts)(X, True)
+    with pytest.raises(ValueError, match=r"add gives the shape \(4, 6\), but out has \(6,\)"):
+        kb.fuse(spread)(X[0], X)
+
+
+def test_a_write_to_the_values_of_a_new_array_is_not_lost():
+    def function(x, convert):
+        getattr(np, convert)(np.zeros_like(x))[0] = 1
+        return x.sum()
+
+    assert kb.fuse(function)(X, "array") == X.sum()
+    with pytest.raises(ValueError, match="read-only"):
+        kb.fuse(function)(X, "asarray")
+
+
 def test_index_arrays_pick_as_in_numpy():
     def picks(x, rows):
         by_data = x[rows], x[:, rows[:, None]], x[rows, rows + 1], x[rows[0]], x[rows, None, 2], x[rows[:0]]
@@ -133,6 +174,7 @@ NUMPY = {
         *(np.roll(x, 1, 0), np.concatenate([x, np.ones((1, 6))]), np.stack([x, -x], -1), np.tile(x, 2)),
         *(np.hstack([x[0], x[1, 0]]), np.vstack([x, x[0]]), np.column_stack([x[:, 0], x]), np.pad(x, 1)),
         *(np.repeat(x, 2, 0), np.take(x, [5, 1], 1), np.sort(x, None), np.diff(x, 2, 0), np.triu(x, 1)),
+        np.repeat(x, [1, 0, 2, 1], 0),
         *(np.pad(x, (1, 2), "edge"), np.array([x[0, 0], 1, x[1, 1]], like=x), *np.meshgrid(x[0], x[:, 0])),
     ),
     "views": lambda x: (
@@ -227,6 +269,10 @@ def _fills_numpy_s_array(x):
     np.zeros(x.shape)[:] = x
 
 
+def _stores_in_numpy_s_array(x):
+    np.zeros(2)[0] = x.sum()
+
+
 def _adds_to_numpy_s_array(x):
     total = np.zeros(x.shape)
     total += x
@@ -255,6 +301,7 @@ def _writes_to_a_part(x):
         (lambda x: kb.custom_op(lambda y: y)(x), "shapes depend on the data", 0),
         (_writes_to_a_view_of_its_argument, "change its arguments", 1),
         (_fills_numpy_s_array, "np.zeros_like", 1),
+        (_stores_in_numpy_s_array, "np.zeros_like", 1),
         (_adds_to_numpy_s_array, "np.zeros_like", 2),
         (_writes_to_a_broadcast, "write to a broadcast", 1),
         (_writes_to_a_part, "write through .real", 1),

@@ -14,7 +14,7 @@ from kernelbay._contract.layout import Axes
 
 
 class Shaped:
-    """What an Array shares with the stand-in for one in a composition: all that needs no data."""
+    """What an Array shares with the placeholder for one in a traced function: all that needs no data."""
 
     __slots__ = ()
     _spec: ArraySpec
@@ -23,8 +23,7 @@ class Shaped:
         raise NotImplementedError
 
     def _reshaped_as_asked(self, shape: Axes, *, copy: bool) -> Self:
-        """A stand-in can't be written, so it makes no difference whether it is copied."""
-        return self._reshaped(shape)
+        raise NotImplementedError
 
     def _permuted(self, order: Axes) -> Self:
         raise NotImplementedError

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, get_args
 import numpy.typing as npt
 
 from kernelbay._base.checks import one_of
-from kernelbay._base.context import ambient_spec
+from kernelbay._base.context import ambient_spec, recording
 from kernelbay._base.dtypes import canonical
 from kernelbay._base.errors import DeviceNotFoundError
 from kernelbay._base.lifecycle import when_stale
@@ -198,7 +198,11 @@ def default_device(spec: Spec | None = None) -> Device:
     """Return the best usable match of `spec`, or of what the enclosing block or the environment says.
 
     A new Array goes there if the device holds its dtype. Asking opens nothing, and names no device.
+    Inside a fused function, the default is the device of that call.
     """
+    if spec is None and (traced := recording.get()) is not None and traced.makes_arrays():
+        found: Device = traced.device()
+        return found
     matching = _matching(ambient_spec() if spec is None else spec_text(spec))
     for record in matching:
         if not sessions.unusable(record):

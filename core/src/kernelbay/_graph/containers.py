@@ -19,9 +19,14 @@ def is_container(x: Any) -> bool:
         return type(x) is dict
     if type(x) is not list and len(x) <= _LONGEST_TUPLE_OF_NUMBERS:
         return True
+    # Looking at every item of a long list would take longer than converting it.
+    return not all(map(_starts_with_a_number, x[:_LONGEST_TUPLE_OF_NUMBERS]))
+
+
+def _starts_with_a_number(x: Any) -> bool:
     while type(x) in (list, tuple) and x:
         x = x[0]
-    return not (type(x) in (list, tuple, range, *_NUMBERS) or isinstance(x, np.generic))
+    return type(x) in (list, tuple, range, *_NUMBERS) or isinstance(x, np.generic)
 
 
 def flatten(x: Any, leaves: list[Any]) -> Structure:

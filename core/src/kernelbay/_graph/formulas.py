@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kernelbay._base.dtypes import DType
 from kernelbay._contract.kernels import Step
+from kernelbay._contract.ops import CATALOG
 from kernelbay._graph.nodes import Node
 from kernelbay._graph.numbers import Expression, compile_inputs
 
@@ -25,6 +28,14 @@ class FormulaTrace(NamedTuple):
     """From a call's arguments to its kernel's inputs."""
     numbers: tuple[tuple[int, type], ...]
     """Which inputs are Python numbers whose type depends on a value, and the types that they must have."""
+
+
+def fits_a_formula(node: Node) -> bool:
+    if node.op is not None:
+        is_elementwise = node.op._elementwise or node.op._traits.role == "cast"
+        return is_elementwise and node.op is CATALOG.get(node.op.name)
+    is_scalar = isinstance(node.source, np.ndarray) and not node.spec.shape
+    return is_scalar or isinstance(node.source, int | Expression)
 
 
 def formula_of(name: str, nodes: Sequence[Node], count: int) -> FormulaTrace:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kernelbay._base.context import ambient_spec
 from kernelbay._base.dtypes import DType, canonical
 from kernelbay._contract.kernels import ArraySpec
 from kernelbay._devices.device import Device, default_device
@@ -14,11 +15,11 @@ from kernelbay._dispatch.arguments import Symbol
 from kernelbay._graph import windows
 from kernelbay._graph.captures import Captured
 from kernelbay._graph.containers import Structure, flatten, rebuild
-from kernelbay._graph.formulas import FormulaTrace, formula_of
+from kernelbay._graph.formulas import FormulaTrace, fits_a_formula, formula_of
 from kernelbay._graph.graph import Graph
 from kernelbay._graph.nodes import Node, ancestors
 from kernelbay._graph.numbers import Expression, compile_inputs, compile_pins
-from kernelbay._graph.recording import IndexCheck, Recording, refuse, tracing
+from kernelbay._graph.recording import IndexCheck, NeedsShapes, Recording, refuse, tracing
 from kernelbay._graph.tracing import AN_ARGUMENT, Placeholder
 from kernelbay._graph.values import TracedNumber
 
@@ -63,12 +64,23 @@ def trace_function(
     *,
     has_shapes: bool = True,
     by_value: Collection[int] = (),
-    device: Callable[[], Device] = default_device,
+    device: Callable[[], Device] = lambda: default_device(ambient_spec()),
 ) -> Traced:
     """Run `function` on stand-ins for `arguments`, but on the very numbers at the positions `by_value`."""
-    recording = Recording(
-        name, Placeholder, is_fused=True, has_shapes=has_shapes, device=functools.cache(device)
+    start = functools.partial(
+        Recording, name, Placeholder, is_fused=True, has_shapes=has_shapes, device=functools.cache(device)
     )
+    try:
+        return _recorded(start(), function, arguments, by_value)
+    except NeedsShapes:
+        (recording := start()).need_shapes()  # which raises again if there are none
+    return _recorded(recording, function, arguments, by_value)
+
+
+def _recorded(
+    recording: Recording, function: Callable[..., Any], arguments: Sequence[Any], by_value: Collection[int]
+) -> Traced:
+    name, has_shapes = recording.name, recording.has_shapes
     own: list[Any] = []
     stand_ins = list(arguments)
     for at, x in enumerate(arguments):
@@ -90,6 +102,8 @@ def trace_function(
         results = [recording.lift(x)._node for x in leaves if x is not None]
         checks = list(dict.fromkeys(recording.checks))
         results += [node for check in checks if type(check.indices) is tuple for node in check.indices]
+        if not (recording.used_shapes or all(map(fits_a_formula, ancestors(results)))):
+            recording.need_shapes()  # for an array that an earlier trace has made, and left in a cache
         if recording.used_shapes:
             results = list(map(windows.unless_empty, results))
         nodes: list[Node] = ancestors(results)

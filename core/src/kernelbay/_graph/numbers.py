@@ -109,7 +109,13 @@ def combine(python: Callable[..., Any], operands: Sequence[Any]) -> Any:
     current().count_operation()
     parts = [x.expression if isinstance(x, Number) else Expression(x) for x in operands]
     kind = next(type(x) for x in operands if isinstance(x, Number))
-    return kind(Expression(python(*[part.value for part in parts]), python, parts))
+    try:
+        value = python(*[part.value for part in parts])
+    except Exception:
+        for part in parts:  # the function may catch this, which is a branch on these values
+            current().pin(part)
+        raise
+    return kind(Expression(value, python, parts))
 
 
 def as_int64_or_wider(number: int) -> Any:

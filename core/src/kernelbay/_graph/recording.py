@@ -22,7 +22,7 @@ class Untraceable(TypeError):
 
 
 class NeedsShapes(BaseException):
-    """The function is not a formula, and was traced without shapes."""
+    """The function is not a formula, but was traced as one so far."""
 
 
 class NeedsValues(BaseException):
@@ -45,11 +45,12 @@ class Recording:
         """`Placeholder`, which the modules that it uses can't import."""
         self.is_fused = is_fused
         """If not, it is a composition, which is later run on real Arrays."""
-        self.device = device
-        """Returns the device that the function's arrays claim to be on."""
+        self._find_device = device
         self.used_shapes = False
         """Until then, what has been recorded holds for all shapes."""
         self.used_device = False
+        self.assumed_formula = False
+        """Whether a write has followed the rules of a formula, where those of NumPy differ."""
         self.operations = 0
         self.pins: list[Any] = []
         """The expressions of the numbers whose values the function has seen."""
@@ -60,9 +61,16 @@ class Recording:
         self._scope: object = scope.get()
 
     def need_shapes(self) -> None:
-        if not self.has_shapes:
+        if not self.has_shapes or (self.assumed_formula and self.is_fused):
             raise NeedsShapes
         self.used_shapes = True
+
+    def device(self) -> Any:
+        """Return the device that the function's arrays claim to be on. The trace then holds only there."""
+        if self._find_device is None:
+            raise AttributeError("device")
+        self.used_device = True
+        return self._find_device()
 
     def count_operation(self) -> None:
         self.operations += 1
@@ -105,10 +113,13 @@ def tracing(notes: Recording) -> Iterator[Recording]:
     token = recording.set(notes)
     try:
         yield notes
-    except Untraceable as error:
+    except (Untraceable, ValueError) as error:
+        # NumPy turns it into a ValueError when it is to store a placeholder as an element.
+        if not isinstance(cause := error if isinstance(error, Untraceable) else error.__cause__, Untraceable):
+            raise
         subject = f"the fused function {notes.name}" if notes.is_fused else f"the composition of {notes.name}"
         line = _users_line(error)
-        raise TypeError(f"{subject} can't {error}{line}").with_traceback(error.__traceback__) from None
+        raise TypeError(f"{subject} can't {cause}{line}").with_traceback(error.__traceback__) from None
     finally:
         recording.reset(token)
         notes._scope = notes  # a task that the function started has a copy of this context

@@ -41,12 +41,14 @@ _BRANCH = (
 )
 _NUMBER = (
     "turn data into Python numbers (a shape, range, math, float, item), as it runs before its arrays have "
-    "values. Use Kernelbay's ops, or pass the number as a Python int or float"
+    "values. Use Kernelbay's ops, or pass the number as a Python int or float. An array that is to hold "
+    "data must come from np.zeros_like(x, shape=...) or kb.zeros"
 )
 _HOST = (
     "read data on the host, as it runs before its arrays have values. To fill an array, make it with "
-    "np.zeros_like(x, shape=...) or kb.zeros. To index a NumPy array with data, use kb.gather. Whatever "
-    "else needs the values, such as unique or a filter's weights, belongs outside"
+    "np.zeros_like(x, shape=...) or kb.zeros. To join arrays, use np.stack. To index a NumPy array with "
+    "data, use kb.gather. Whatever else needs the values, such as unique or a filter's weights, belongs "
+    "outside"
 )
 
 
@@ -58,10 +60,11 @@ def _indices() -> Any:
 def _in_place(ufunc: np.ufunc) -> Any:
     def method(self: "Placeholder", other: Any) -> Any:
         result = lower(ufunc, (self, other))
-        if self._is_element:  # so `total = x[0]; total += 1` leaves x alone
-            return result
-        if self._read_only is _A_PART and not current().used_shapes:  # a formula's parts are copies
-            self._read_only = None
+        if (recording := current()).used_shapes:
+            if self._is_element:  # so `total = x[0]; total += 1` leaves x alone
+                return result
+        elif self._read_only is _A_PART:  # a formula's parts are copies
+            self._read_only, recording.assumed_formula = None, True
         return self._receive(result, ufunc.__name__, is_operand=True)
 
     return method
@@ -104,10 +107,12 @@ class Placeholder(Methods, Value):
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise TypeError(f"{name} gives {result.dtype}, which can't be cast to {self.dtype}")
         node = windows.cast(result._node, self.dtype)
-        if current().used_shapes or not is_operand:  # a formula is the same for all shapes
+        if (recording := current()).used_shapes or not is_operand:
             if not spreads(node.spec.shape, self.shape):
                 raise ValueError(f"{name} gives the shape {node.spec.shape}, but out has {self.shape}")
             node = windows.broadcast(node, self.shape)
+        elif self._is_element or node.spec.shape != self._own.spec.shape:
+            recording.assumed_formula = True  # which is the same for all shapes
         self._write(node)
         return self
 
@@ -152,7 +157,12 @@ class Placeholder(Methods, Value):
         return cls(windows.broadcast(windows.constant(np.zeros((), spec.dtype)), spec.shape))
 
     def copy(self, order: str = "C") -> Self:
-        return type(self)(self._node)
+        return self._like(self._node)
+
+    def _like(self, node: Node) -> Self:
+        result = type(self)(node)
+        result._is_element = self._is_element
+        return result
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -163,7 +173,7 @@ class Placeholder(Methods, Value):
     def astype(self, dtype: Any, *, copy: bool = True) -> Self:
         if not copy and canonical(dtype) == self.dtype:
             return self
-        return type(self)(windows.cast(self._node, canonical(dtype)))
+        return self._like(windows.cast(self._node, canonical(dtype)))
 
     # Attributes
 
@@ -186,11 +196,7 @@ class Placeholder(Methods, Value):
 
     @property
     def device(self) -> Device:
-        recording = current()
-        if recording.device is None:
-            raise AttributeError("device")
-        recording.used_device = True
-        return Device(recording.device()._record, True)
+        return Device(current().device()._record, True)
 
     def to_device(self, spec: Any, *, stream: Any = None) -> Self:
         _check_device("to_device", spec)
@@ -311,13 +317,15 @@ class Placeholder(Methods, Value):
             for node in leaves
             for x in [node.source.values() if isinstance(node.source, captures.Captured) else node.source]
         ]
-        return np.asarray(run_op_by_op(Graph("constants", tuple(leaves), (self._node,)), inputs)[0])
+        values = np.asarray(run_op_by_op(Graph("constants", tuple(leaves), (self._node,)), inputs)[0])
+        values.flags.writeable = False  # a write would be lost
+        return values
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.asarray(self._concrete(_HOST), dtype)
+        return np.array(self._concrete(_HOST), dtype, copy=copy)
 
     def numpy(self) -> Any:
-        return self._concrete(_HOST)
+        return self._concrete(_HOST).copy()
 
     def tolist(self) -> Any:
         return self._concrete(_NUMBER).tolist()
@@ -412,8 +420,8 @@ def record(
         raise ValueError(f"{op.name} gives the shape {call.outputs[0].shape}, but out has {np.shape(out)}")
     inputs = [recording.lift(x, spec.dtype)._node for x, spec in zip(given, call.inputs, strict=True)]
     results = tuple(map(Placeholder, _results(op, call, options, inputs)))
-    for result in results if recording.used_shapes else ():
-        result._is_element = not result.shape
+    for result in results:
+        result._is_element = not result._own.spec.shape
     return delivered(results[0] if len(results) == 1 else results, op.name, out, operands, device)
 
 

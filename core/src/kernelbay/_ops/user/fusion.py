@@ -84,10 +84,10 @@ class Fused(UserOp):
             elif isinstance(x, Symbol):
                 return self._inlined(args, keywords, out, device)
             else:
-                if not isinstance(getattr(x, "dtype", None), np.dtype):
+                if not (isinstance(x, ArrayBase) or _has_spec(x)):
                     if is_container(x):
                         return self._with_containers(args, keywords, out, device)
-                    x = arguments[position] = host_array(x)
+                    x = arguments[position] = _converted(x)
                 kinds.append((x.dtype,))
 
         key = tuple(kinds)
@@ -120,7 +120,7 @@ class Fused(UserOp):
             if not isinstance(trace, FormulaTrace):
                 try:
                     trace = self._traced(plain, arguments, device, has_shapes=False)
-                except NeedsShapes:
+                except (NeedsShapes, AttributeError, TypeError):  # as for `point.x` or `if axes:`
                     remember(self._not_formulas, key, True, _TRACES_KEPT)
             if isinstance(trace, FormulaTrace):
                 return self._run(trace, arguments, out, device)
@@ -221,10 +221,26 @@ def _key(passing: Any, arguments: list[Any]) -> Key | None:
         elif isinstance(x, Symbol):
             return None
         else:
-            if not isinstance(getattr(x, "dtype", None), np.dtype):
-                x = arguments[position] = host_array(x)
+            if not _has_spec(x):
+                x = arguments[position] = _converted(x)
             kinds.append((x.dtype,))
     return tuple(kinds)
+
+
+def _has_spec(x: Any) -> bool:
+    return isinstance(getattr(x, "dtype", None), np.dtype) and hasattr(x, "shape")
+
+
+def _converted(x: Any) -> Any:
+    try:
+        return host_array(x)
+    except TypeError as error:
+        if isinstance(x, list | tuple) or hasattr(type(x), "__array__"):
+            raise
+        raise TypeError(
+            f"an argument of type {type(x).__name__} is not supported. A fused function takes arrays, "
+            "numbers, bools, strings and None, and plain tuples, lists and dicts of them."
+        ) from error
 
 
 def _shapes(arguments: list[Any]) -> tuple[Any, ...]:
