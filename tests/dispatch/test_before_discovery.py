@@ -100,11 +100,12 @@ def test_arrays_on_a_named_cpu_and_their_namespace_need_no_discovery_and_outlast
         grid = xp.eye(2, device="cpu:0")
         many = kb.asarray(np.ones(40_000, np.int64), device="cpu", copy=False)  # their bounds take two ops
         seen = [(-x).tolist(), xp.linalg.solve(grid, xp.cumulative_sum(x)).tolist()]
-        seen += [float(xp.take(x, many)[-1]), discovered()]
+        os.environ["KERNELBAY_DEVICE"] = "cpu"
+        seen += [float(xp.take(x, many)[-1]), xp.from_dlpack(np.arange(2)).tolist(), discovered()]
         kb.configure(prefer="sevens")
         report([*seen, (-x).tolist(), (x + kb.zeros(2, device="cpu")).tolist()])
     """
-    assert run(code) == [[-1, -2], [1, 3], 2, False, [7, 7], [1, 2]]
+    assert run(code) == [[-1, -2], [1, 3], 2, [0, 1], False, [7, 7], [1, 2]]
 
 
 def test_discovery_comes_first_where_it_could_change_an_array_s_device_or_a_named_call_s_bits(run):

@@ -6,6 +6,7 @@ import numpy as np
 
 from kernelbay._array.array import Array
 from kernelbay._array.creation import SHARED_READ_ONLY
+from kernelbay._base.context import ambient_spec
 from kernelbay._base.errors import LaunchError
 from kernelbay._execution.operands import host_array
 from kernelbay._registry.inventory import inventory
@@ -32,7 +33,9 @@ def from_dlpack(x: Any) -> Array:
         host_array(x)
     kind, number = map(int, x.__dlpack_device__())
     place = _DLPACK_HOST if kind in _DLPACK_PINNED else (kind, number)
-    record = next((device for device in inventory.devices() if device.info.dlpack == place), None)
+    record = inventory.host_named_before_discovery(ambient_spec())
+    if record is None or record.info.dlpack != place:
+        record = next((device for device in inventory.devices() if device.info.dlpack == place), None)
     if record is None:
         raise BufferError(
             f"no device here holds DLPack memory of type {kind}, number {number}. See kb.devices()."
