@@ -128,6 +128,11 @@ def test_discovery_comes_first_where_it_could_change_an_array_s_device_or_a_name
         found = [discovers(kb.zeros, 2, device=spec) for spec in specs]
         x = kb.zeros(2, device="cpu")
         found += [discovers(x.__array_namespace__().sort, x), discovers(ops.sort, x, descending=False)]
-        report(found)
+
+        @kb.fuse
+        def softmax(x):  # the name of a built-in op
+            return ops.sort(x, descending=False)
+
+        report([*found, discovers(softmax, x)])
     """
-    assert run(code) == [False, True, True, True, True, False, True]
+    assert run(code) == [False, True, True, True, True, False, True, True]

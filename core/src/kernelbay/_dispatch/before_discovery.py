@@ -16,7 +16,7 @@ from kernelbay._placement.capacity import fits
 from kernelbay._placement.choice import Choice, scratch_of
 from kernelbay._registry.inventory import inventory
 from kernelbay._registry.records import DeviceRecord
-from kernelbay._registry.routes import Route, find_route
+from kernelbay._registry.routes import Route, find_route, whole_graph
 from kernelbay._runtime import sessions
 
 # With an OpenCL driver, discovery took two to three seconds on two cores, and a GPU has to open after that. A
@@ -34,7 +34,8 @@ def resident_route(request: Request, device: DeviceRecord) -> Route | str:
     if not inventory.is_early(device):
         return found
     # No plugin replaces the host's own kernel unasked. One may replace a library's, and round differently.
-    is_settled = call.op in inventory.built_in or allows_stand_in(named=request.named)
+    is_built_in = call.op in inventory.built_in and whole_graph(op, call) is None  # a graph may have any name
+    is_settled = is_built_in or allows_stand_in(named=request.named)
     if is_settled and (isinstance(found, Kernel) or op.runs_on_host):
         return found
     inventory.plugins()
