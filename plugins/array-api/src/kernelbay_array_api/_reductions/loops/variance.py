@@ -4,19 +4,8 @@ import math
 from typing import Any
 
 from kernelbay_array_api._arguments import DType
-from kernelbay_array_api._reductions.loops.sweeps import (
-    Fold,
-    along_row,
-    down_columns,
-)
-from kernelbay_array_api._reductions.loops.tasks import (
-    FLOAT64,
-    Function,
-    Job,
-    Source,
-    Task,
-    in_tasks,
-)
+from kernelbay_array_api._reductions.loops.sweeps import Fold, along_row, down_columns
+from kernelbay_array_api._reductions.loops.tasks import FLOAT64, Function, Job, Source, Task, in_tasks
 from kernelbay_cpu import kit
 
 
@@ -60,16 +49,8 @@ def variance(source: DType, result: DType, along_rows: bool) -> Source:
     def row(values: Any, task: Task, job: Job, out: Any, states: Any, scratch: Any) -> None:
         origin = load(values, 0)
         mean = sum_offsets(values, task.height, origin, scratch) * (1 / task.height)
-        record(
-            origin,
-            mean,
-            sum_squares(values, task.height, origin + mean, scratch),
-            task.height,
-            out,
-            states,
-            task.slot,
-            job,
-        )
+        squares = sum_squares(values, task.height, origin + mean, scratch)
+        record(origin, mean, squares, task.height, out, states, task.slot, job)
 
     @kit.inlined
     def columns(values: Any, task: Task, job: Job, out: Any, states: Any, scratch: Any) -> None:
@@ -83,15 +64,7 @@ def variance(source: DType, result: DType, along_rows: bool) -> Source:
             centres[column] += means[column]
         sum_squares(values, job.row_stride, task.height, task.width, squares, centres)
         for column in range(task.width):
-            record(
-                load(values, column),
-                means[column],
-                squares[column],
-                task.height,
-                out,
-                states,
-                task.slot + column,
-                job,
-            )
+            origin, slot = load(values, column), task.slot + column
+            record(origin, means[column], squares[column], task.height, out, states, slot, job)
 
     return in_tasks(row if along_rows else columns, source, result, FLOAT64)
