@@ -15,7 +15,8 @@ def test_pytorch_is_not_imported_and_still_can_be(script, tmp_path):
 
 def test_a_process_ends_cleanly_after_a_fork_a_reopening_and_work_at_exit(script):
     code = """
-        import atexit, signal
+        import atexit, gc, signal
+        gc.disable()  # so the child inherits the closed device as garbage
         atexit.register(lambda: child and print((x + x).numpy()))
         kb.zeros(1, device="vulkan").device.close()
         x = kb.asarray([1, 2], device="vulkan")

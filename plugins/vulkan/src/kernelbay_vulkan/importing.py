@@ -7,8 +7,13 @@ import importlib
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
+
+# In a forked child, destroying even a closed device would wait for ever for the driver's threads.
+kept_in_children: "weakref.WeakSet[object]" = weakref.WeakSet()
+os.register_at_fork(after_in_child=lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object([*kept_in_children])))
 
 
 class _WithoutTorch:

@@ -58,8 +58,7 @@ class VulkanProgram(Program):
 
     def _block_for(self, size: tuple[int, ...]) -> tuple[int, ...]:
         """A kernel that can't see its block gets full ones, in which the threads beyond `size` return."""
-        width = math.gcd(size[0], _USUAL_BLOCK) if self._function.uses_blocks else _USUAL_BLOCK
-        return (width,)
+        return (math.gcd(size[0], _USUAL_BLOCK) if self._function.uses_blocks else _USUAL_BLOCK,)
 
 
 def _word(arg: Any) -> bytes:

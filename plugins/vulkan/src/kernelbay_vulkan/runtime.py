@@ -13,6 +13,7 @@ from kernelbay_vulkan import cache
 from kernelbay_vulkan.commands import CommandQueue
 from kernelbay_vulkan.compiler import Compiler, silence
 from kernelbay_vulkan.devices import free_memory
+from kernelbay_vulkan.importing import kept_in_children
 from kernelbay_vulkan.loader import Adapter
 from kernelbay_vulkan.program import VulkanProgram
 
@@ -44,6 +45,7 @@ class VulkanRuntime(Runtime):
             )
         spy.pop_current_device()  # a program that uses slangpy itself keeps its own current device
         self._queue = CommandQueue(self._gpu, device.id)
+        kept_in_children.add(self._queue)  # which lives as long as the runtime or any of its kernels
         self._compiler = Compiler(self._gpu, device.id, capabilities, facts)
         self._zeros = self._buffer(_PIECE, spy.MemoryType.device_local, spy.BufferUsage.unordered_access)
         self._queue.add(lambda encoder: encoder.clear_buffer(self._zeros))
@@ -86,9 +88,8 @@ class VulkanRuntime(Runtime):
             self._copy(target.memory.buffer, target.offset + start, staged, 0, piece.size)
 
     def download(self, stream: None, source: Region, out: NDArray[Any]) -> None:
-        staged = self._buffer(
-            min(out.size, _PIECE), spy.MemoryType.read_back, spy.BufferUsage.copy_destination
-        )
+        size = min(out.size, _PIECE)
+        staged = self._buffer(size, spy.MemoryType.read_back, spy.BufferUsage.copy_destination)
         for start in range(0, source.nbytes, _PIECE):
             piece = out[start : start + _PIECE]
             self._queue.wait(self._copy(staged, 0, source.memory.buffer, source.offset + start, piece.size))
@@ -126,9 +127,8 @@ class VulkanRuntime(Runtime):
         if not isinstance(source, str):
             raise TypeError(f"{self.device.id} compiles source text, not {type(source).__name__}")
         limits = self._adapter.facts["maxComputeWorkGroupCount"]
-        return VulkanProgram(
-            self._compiler.kernel(source, name, options), self._compiler, self._queue, limits
-        )
+        function = self._compiler.kernel(source, name, options)
+        return VulkanProgram(function, self._compiler, self._queue, limits)
 
     def close(self) -> None:
         self._gpu.close()
