@@ -56,7 +56,7 @@ report({
 """
 
 DEVICES = "report([d.id for d in kb.devices()])"
-ONLY_TOY = {"KERNELBAY_DISABLE": "cpu,cuda,dask,opencl,portable"}
+ONLY_TOY = {"KERNELBAY_DISABLE": "cpu,cuda,dask,opencl,portable,ndimage,array_api"}
 
 BROKEN = {
     "raises": ("raise RuntimeError('no licence')", "RuntimeError: no licence"),
@@ -95,7 +95,8 @@ class Machine:
             "PYTHONPATH": self.site,
             "PYTHONDONTWRITEBYTECODE": "1",
             "KERNELBAY_CACHE_DIR": self.cache,
-            "KERNELBAY_DISABLE": "opencl, CUDA",
+            # Each plugin that is left costs a process whenever the devices are found anew.
+            "KERNELBAY_DISABLE": "opencl, CUDA, dask, portable, ndimage, array_api",
             "TOY_LOG": self.log,
             "TOY_DRIVER": self.driver,
         }
