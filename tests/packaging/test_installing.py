@@ -33,9 +33,9 @@ label(np.random.default_rng(0).random((1500, 1500)) > 0.5)
 
 
 class Environment:
-    def __init__(self, folder):
+    def __init__(self, folder, *, with_pip=False):
         self.folder, self.python = folder, folder / "venv" / "bin" / "python"
-        self.run(sys.executable, "-m", "venv", folder / "venv")
+        self.run(sys.executable, "-m", "venv", *([] if with_pip else ["--without-pip"]), folder / "venv")
 
     def run(self, *command, status=0):
         variables = environment(KERNELBAY_CACHE_DIR=self.folder / "cache", PYTHONPATH=None, VIRTUAL_ENV=None)
@@ -97,7 +97,7 @@ def wheels(checkout, tmp_path_factory):
 
 
 def test_pip_installs_from_a_git_url(checkout, tmp_path):
-    fresh = Environment(tmp_path)
+    fresh = Environment(tmp_path, with_pip=True)
     fresh.run(fresh.python, "-m", "pip", "install", "--no-compile", f"git+{checkout.as_uri()}")
     fresh.expect_the_main_job_and_no_gpu_package()
 
