@@ -27,6 +27,7 @@ ON_LAVAPIPE = PATH="$$PATH:$(VULKAN)/bin" LD_LIBRARY_PATH=$(VULKAN)/lib PYTHONPA
 	VK_DRIVER_FILES=$(VULKAN)/share/vulkan/icd.d $(BIN)/python scripts/from-source
 
 .PHONY: demo test test-quick test-peers test-slow test-exhaustive test-hiprtc test-cuda12 test-vulkan test-gpu lint bench bench-vulkan bench-gpu clean
+.PHONY: setup-quick setup-hiprtc setup-cuda12 setup-vulkan
 
 demo: $(VENV)/.demo $(addprefix $(VENV)/.extra-,$(EXTRAS))
 	@$(BIN)/python examples/demo.py $(if $(IMAGE),"$(IMAGE)")
@@ -35,8 +36,10 @@ test: $(VENV)/.test
 	$(PYTEST)
 
 # Each version of Python gets an environment of its own, so that PYTHON= can name any.
-test-quick:
+setup-quick:
 	$(MAKE) VENV=$(QUICK_VENV) $(QUICK_VENV)/.quick
+
+test-quick: setup-quick
 	$(subst $(BIN),$(QUICK_VENV)/bin,$(PYTEST)) $(QUICK_TESTS)
 
 test-peers: $(VENV)/.peers
@@ -51,16 +54,22 @@ test-exhaustive: $(VENV)/.test
 	EXHAUSTIVE=1 $(PYTEST) --timeout 0 -m "not peers and not gpu" tests/cuda/test_sanitizers.py \
 		$(shell grep -rl --include "test_*.py" --exclude-dir vulkan support.sampling tests)
 
-test-hiprtc: $(VENV)/.test $(VENV)/rocm/lib/libhiprtc.so
+setup-hiprtc: $(VENV)/rocm/lib/libhiprtc.so
+
+test-hiprtc: $(VENV)/.test setup-hiprtc
 	ROCM_HOME=$(abspath $(VENV))/rocm $(BIN)/python -m pytest $(PYTEST_ARGS) -m hiprtc tests/cuda/test_hiprtc.py
 
 # CuPy's builds conflict, so this one has an environment of its own.
-test-cuda12:
+setup-cuda12:
 	$(MAKE) VENV=$(VENV)/cuda12 $(VENV)/cuda12/.cuda12
+
+test-cuda12: setup-cuda12
 	CUDA_ON_HOST_MEMORY=134217728 $(VENV)/cuda12/bin/python tests/cuda-on-host -m pytest $(PYTEST_ARGS) \
 		-m "not slow" tests/cuda/emulated/machine.py tests/cuda/emulated/waits.py tests/cuda/test_libraries.py
 
-test-vulkan: $(VENV)/.test $(VULKAN)/.ready
+setup-vulkan: $(VULKAN)/.ready
+
+test-vulkan: $(VENV)/.test setup-vulkan
 	$(subst $(BIN)/python,$(ON_LAVAPIPE),$(PYTEST)) $(if $(EXHAUSTIVE),--timeout 0) tests/vulkan
 
 lint: $(VENV)/.lint

@@ -15,7 +15,7 @@ from kernelbay._placement import tiles
 from kernelbay.plugin import hookimpl
 from support.devices import pocl_device
 from support.gates import PATIENCE
-from support.processes import json_from
+from support.processes import USUAL_MALLOC, json_from
 from support.toy import FUNCTIONS, CountingRuntime, Toy, ToyKernel
 
 KIB = 1 << 10
@@ -282,7 +282,8 @@ report([x.nbytes, growth, kb.device(spec).memory().peak, float(error)])
 @pytest.mark.parametrize("on_cpu", [False, True], ids=["pocl", "cpu, in place"])
 def test_a_gigabyte_on_disk_goes_through_64_mebibytes(on_cpu, tmp_path):
     try:
-        size, growth, peak, error = json_from(GIGABYTE, tmp_path, "cpu" if on_cpu else pocl_device(), on_cpu)
+        device = "cpu" if on_cpu else pocl_device()
+        size, growth, peak, error = json_from(GIGABYTE, tmp_path, device, on_cpu, **USUAL_MALLOC)
     finally:
         for path in tmp_path.iterdir():
             path.unlink()

@@ -7,16 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from support.processes import environment
+from support.processes import USUAL_MALLOC, environment
 
 
 @pytest.mark.slow
 def test_answers_stay_right_and_memory_and_kernels_stay_bounded(device, tmp_path):
     # An empty cache, so that every kernel meets the full disk.
     command = [sys.executable, Path(__file__).with_name("soak.py"), device.id]
-    outcomes, rounds = json.loads(
-        subprocess.check_output(command, env=environment(KERNELBAY_CACHE_DIR=tmp_path))
-    )
+    variables = environment(KERNELBAY_CACHE_DIR=tmp_path, **USUAL_MALLOC)
+    outcomes, rounds = json.loads(subprocess.check_output(command, env=variables))
     assert outcomes.keys() == {"right", "OutOfMemoryError", "LaunchError"}
     assert outcomes["right"] > 3500
     assert all(state["in_use"] == 0 and state["cached"] <= 64 << 20 for state in rounds)

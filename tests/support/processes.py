@@ -10,6 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 NO_DRIVERS = {"KERNELBAY_DISABLE": "cuda,opencl"}
 """A process with its own cache or path must find its devices anew, and these two take most of that time."""
+USUAL_MALLOC = {"GLIBC_TUNABLES": None}
+"""For a process whose resident memory is measured, as CI tunes `malloc` to hold on to more."""
 
 
 def environment(**variables):
