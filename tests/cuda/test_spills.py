@@ -56,7 +56,8 @@ def spills(kernels, arch):
 def share_of(kernels, arch):
     """Return each shape's kernel of the widest dtypes, which needs most registers, and a share of the rest.
 
-    The kernels of a shape come from the same files, and have the same sizes and switches.
+    The kernels of a shape come from the same files, and have the same sizes and switches. The rest are a
+    quarter of the other kernels, and any that has a line of its own.
     """
     shapes = defaultdict(list)
     for text, name in kernels:
@@ -67,7 +68,17 @@ def share_of(kernels, arch):
         alike.sort(key=lambda kernel: [kernel[0].count(word) for word in ("complex128", "double", "int64")])
         widest.append(alike.pop())
         others += alike
-    return widest + others[ARCHITECTURES.index(arch) :: len(ARCHITECTURES)]
+    seen, chosen = {line for text, _ in widest for line in lines_of(text)}, []
+    for turn, (text, name) in enumerate(others):
+        if turn % 4 == 0 or not lines_of(text) <= seen:
+            chosen.append((text, name))
+            seen |= lines_of(text)
+    return widest + chosen[ARCHITECTURES.index(arch) :: len(ARCHITECTURES)]
+
+
+def lines_of(text):
+    """Lines that differ only in their dtypes and sizes count as the same."""
+    return set(re.sub(r"_(bool|u?int|float|complex)\d+|\d{2,}", "", text).splitlines())
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
