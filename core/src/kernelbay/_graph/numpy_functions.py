@@ -281,7 +281,8 @@ def _namesake(function: Any, module: str = "") -> Callable[[Any], Any]:
     return operator.attrgetter(module + function.__name__)
 
 
-_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+# With `Any` for the keys, mypy takes minutes to find a common type for NumPy's overloaded functions.
+_FUNCTIONS: dict[object, Callable[..., Any]] = {
     **{function: _method(function.__name__) for function in _METHODS},
     **{function: _in_namespace(_namesake(function)) for function in _NAMESAKES},
     **{function: _in_namespace(_namesake(function, "linalg.")) for function in _LINALG},
