@@ -60,7 +60,7 @@ def may_load(large: bool) -> bool:
 
 
 def _is_still_queued(variant: Variant) -> bool:
-    if variant not in _queued:
+    if variant.compiled is not None or variant not in _queued:
         return False
     checked, path = _queued[variant]
     return time.monotonic() - checked < _POLLS_A_CHECK * _POLL_SECONDS and not os.path.exists(path)
@@ -84,9 +84,8 @@ class Attempt:
 
     def supply(self, variant: Variant) -> Compiled | None:
         self.requests += 1
-        kernel = variant.compiled
-        if kernel is None and may_load(self._large) and not _is_still_queued(variant):
-            kernel = variant.load()
+        looks = may_load(self._large) and not _is_still_queued(variant)
+        kernel = variant.load() if looks else variant.compiled
         if kernel is None and variant not in self.missing:
             self.missing += (variant,)
         return kernel
@@ -198,7 +197,7 @@ class PendingLaunch:
 
     def _obtain(self, variant: Variant) -> bool:
         """Load a kernel, or else see that it gets compiled. Returns whether it is in memory."""
-        if variant.compiled is None and _is_still_queued(variant):
+        if _is_still_queued(variant):
             return False
         if variant.load() if may_load(self._large) else variant.compiled:
             return True
