@@ -38,10 +38,11 @@ def test_each_transform_gives_scipys_results_and_errors(name):
     ]
     inputs = [X.astype(dtype) for dtype in ("f2", "f4", ">f8", "c8", "u1", "i8", "?", "g")]
     inputs += [X.T, X[:0], X[..., :1], X[0, 0], X.tolist()]
-    for x, options in [(X, options) for options in odd] + [(x, {}) for x in inputs]:
+    cases = [(X, options) for options in odd] + [(x, {}) for x in inputs]
+    with at_every_size():  # only once, as it goes through every module that is loaded
+        results = [outcome(name, x.copy(), **options) for x, options in cases]
+    for (x, options), result in zip(cases, results, strict=True):
         expected = outcome(name, x.copy(), **options)
-        with at_every_size():
-            result = outcome(name, x.copy(), **options)
         if isinstance(expected, tuple):
             assert result == expected, options
         else:
