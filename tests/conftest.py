@@ -20,6 +20,8 @@ os.environ["KERNELBAY_PROBE_TIMEOUT"] = "240"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import kernelbay as kb  # noqa: E402
+from kernelbay._contract.ops import CATALOG  # noqa: E402
+from kernelbay._registry import lookup  # noqa: E402
 from kernelbay._registry.inventory import inventory  # noqa: E402
 from support.building import finish_background_work  # noqa: E402
 from support.devices import pocl_device  # noqa: E402
@@ -39,6 +41,15 @@ def _no_background_work_left():
     """A build that ended during a later test would drop that test's plans, and show in its profile."""
     yield
     finish_background_work()
+
+
+@pytest.fixture(autouse=True)
+def _no_built_in_name_left_taken():
+    """After `kb.fuse(xp.floor_divide)`, that name would mean the fused function in every later test."""
+    before = set(lookup._defined)
+    yield
+    for name in (lookup._defined.keys() - before) & CATALOG.keys():
+        del lookup._defined[name]
 
 
 @pytest.fixture(params=["cpu", "pocl"])
