@@ -67,8 +67,7 @@ def asarray(
     if isinstance(x, int | float | complex | list | tuple | np.generic) or not is_clean(values, wanted):
         raise ValueError(f"copy=False needs a C-contiguous, aligned, native-endian array of {wanted}")
     spec = ambient_spec() if device is None else spec_text(device)
-    host = inventory.host_named_before_discovery(spec)
-    matching = inventory.find(spec) if host is None else [host]
+    matching = inventory.find_best(spec)
     sharing = [d for d in matching if d.capabilities.unified_memory and not d.capabilities.asynchronous]
     session = noting_name(home_for(sharing[0].info.id, wanted), spec) if sharing else None
     if session is None or not session.direct:

@@ -213,8 +213,7 @@ def default_device(spec: Spec | None = None) -> Device:
 @functools.lru_cache(64)
 def _matching(spec: str) -> list[DeviceRecord]:
     """A library asks for the default device with each array that it makes."""
-    host = inventory.host_named_before_discovery(spec)
-    return inventory.find(spec) if host is None else [host]
+    return inventory.find_best(spec)
 
 
 when_stale(_matching.cache_clear)

@@ -169,6 +169,11 @@ class Inventory:
             return found
         raise specs.not_found(spec, self.devices(), self.plugins())
 
+    def find_best(self, spec: str) -> list[DeviceRecord]:
+        """Like `find`, but return the host's device alone if that spares discovery."""
+        host = self.host_named_before_discovery(spec)
+        return self.find(spec) if host is None else [host]
+
     def loaded(self, name: str) -> "LoadedPlugin":
         """Import a plugin that passed its probe."""
         with self._lock:
